@@ -1,0 +1,26 @@
+"""Make sparse point clouds dense.
+
+    cloud = pcup.read("scan.ply")
+    pcup.write("dense.ply", pcup.upsample(cloud, ratio=4))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pcup.errors import PcupError, PcupWarning
+
+if TYPE_CHECKING:
+    from pcup.cloud import Cloud
+    from pcup.io import read, write
+    from pcup.pipeline.api import upsample
+
+__all__ = ["Cloud", "PcupError", "PcupWarning", "read", "upsample", "write"]
+
+# Imported on first use, so that `pcup --help` and reading files never wait for torch.
+_HOMES = {"Cloud": "pcup.cloud", "read": "pcup.io", "write": "pcup.io", "upsample": "pcup.pipeline.api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pcup' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

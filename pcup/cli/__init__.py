@@ -1,0 +1,18 @@
+"""The `pcup` command. Each subcommand imports its heavy modules only when it runs."""
+
+import click
+
+from pcup.cli.messages import Group
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="pcup")
+def main() -> None:
+    """Make sparse point clouds dense.
+
+    \b
+    Examples:
+      pcup example scan.ply
+      pcup upsample scan.ply -r 4 -o dense.ply
+      pcup info dense.ply
+    """
