@@ -1,0 +1,1 @@
+"""Neighbours, sampling and local frames. Nothing here knows of models or files."""
