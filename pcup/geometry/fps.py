@@ -1,0 +1,135 @@
+"""Exact farthest point sampling (FPS) in near-linear time."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcup.geometry import kdtree, neighbours
+from pcup.geometry.blocks import squared_distances
+from pcup.geometry.jit import FAST_MATH, inlined, kernel
+from pcup.geometry.kdtree import DEPTH, LEAF, box_distance
+
+ROUND = 4096  # points that one round on a GPU considers
+
+
+def farthest(
+    points: Tensor,
+    count: int,
+    *,
+    gaps: Tensor | None = None,
+    weights: Tensor | None = None,
+    counted: Tensor | None = None,
+    first: int = 0,
+) -> Tensor:
+    """Rows of `count` points, each in turn the farthest from all that were picked before it.
+
+    gaps:    [N] squared distances to a starting set. Without one, sampling starts at row `first`.
+    weights: [N] positive factors on each point's squared distance.
+    counted: [N] mask. The other points are picked in their turn too, but are neither counted nor returned.
+    """
+    if counted is None:
+        counted = torch.ones(len(points), dtype=torch.bool, device=points.device)
+    if count > int(counted.sum()):
+        raise ValueError(f"can't pick {count} of {int(counted.sum())} points")
+    if count == 0:
+        return torch.empty(0, dtype=torch.long, device=points.device)
+    points = points.double()
+    if gaps is None:
+        gaps = (points - points[first]).square().sum(1)
+        gaps[first] = math.inf
+    weights = torch.ones_like(gaps) if weights is None else weights.double()
+    if not neighbours.has_kernels(points):
+        return _pick_in_rounds(points, count, gaps.clone(), weights, counted)
+    tree = kdtree.build(points.numpy())
+    state = np.empty((2, len(tree.leaves) * LEAF))
+    state[0, : len(points)], state[1, : len(points)] = gaps.numpy()[tree.order], weights.numpy()[tree.order]
+    state[0, len(points) :], state[1, len(points) :] = -1, 1
+    picks = np.empty(count, np.int64)
+    _pick(*tree[:3], state[0].reshape(-1, LEAF), state[1].reshape(-1, LEAF), counted.numpy()[tree.order], picks)
+    return torch.from_numpy(tree.order[picks])
+
+
+@inlined
+def _refresh(best: np.ndarray, node: int, gaps: np.ndarray, weights: np.ndarray, leaf: int) -> None:
+    """Stores a leaf's highest weighted gap and widest gap, and carries them towards the root."""
+    score = gap = -1.0
+    for i in range(LEAF):
+        score, gap = max(score, gaps[leaf, i] * weights[leaf, i]), max(gap, gaps[leaf, i])
+    at = np.uint64(node)
+    while at and (best[at, 0] != score or best[at, 1] != gap):
+        best[at, 0], best[at, 1] = score, gap
+        score, gap = max(score, best[at ^ np.uint64(1), 0]), max(gap, best[at ^ np.uint64(1), 1])
+        at >>= np.uint64(1)
+
+
+@kernel(fastmath=FAST_MATH)
+def _pick(
+    leaves: np.ndarray,
+    boxes: np.ndarray,
+    leaf_of: np.ndarray,
+    gaps: np.ndarray,
+    weights: np.ndarray,
+    counted: np.ndarray,
+    picks: np.ndarray,
+) -> None:
+    """A pick updates only the leaves that lie nearer to it than their widest gap. Picked points get a gap of -1."""
+    best = np.empty((len(boxes), 2))
+    for n in range(len(boxes)):
+        best[n, 0] = best[n, 1] = -1
+    for n in range(len(boxes)):
+        if leaf_of[n] >= 0:
+            _refresh(best, n, gaps, weights, leaf_of[n])
+    stack = np.empty(DEPTH, np.uint64)
+    one = np.uint64(1)
+    done = 0
+    while done < len(picks):
+        node = one
+        while leaf_of[node] < 0:
+            node = node + node + np.uint64(best[node + node + one, 0] > best[node + node, 0])
+        leaf, slot = np.uint64(leaf_of[node]), 0
+        for i in range(LEAF):
+            slot = max(slot, i * (gaps[leaf, i] * weights[leaf, i] >= best[node, 0]))
+        x, y, z = leaves[leaf, 0, slot], leaves[leaf, 1, slot], leaves[leaf, 2, slot]
+        gaps[leaf, slot] = -1
+        picks[done] = leaf_of[node] * LEAF + slot
+        done += counted[picks[done]]
+
+        stack[0], top = node, 1
+        while node > one:
+            stack[np.uint64(top)] = node ^ one
+            top += box_distance(boxes, node ^ one, x, y, z) < best[node ^ one, 1]
+            node >>= one
+        while top:
+            top -= 1
+            node = stack[np.uint64(top)]
+            if leaf_of[node] < 0:
+                for child in range(node + node, node + node + one + one):
+                    stack[np.uint64(top)] = child
+                    top += box_distance(boxes, child, x, y, z) < best[child, 1]
+                continue
+            leaf = np.uint64(leaf_of[node])
+            for i in range(LEAF):
+                dx, dy, dz = leaves[leaf, 0, i] - x, leaves[leaf, 1, i] - y, leaves[leaf, 2, i] - z
+                gaps[leaf, i] = min(gaps[leaf, i], dx * dx + dy * dy + dz * dz)
+            _refresh(best, np.int64(node), gaps, weights, np.int64(leaf))
+
+
+def _pick_in_rounds(points: Tensor, count: int, gaps: Tensor, weights: Tensor, counted: Tensor) -> Tensor:
+    """The same picks, many at a time, for a GPU.
+
+    A point that is out of reach of every better-placed point will be picked with the score that it has
+    now, whatever happens first. Sorting the picks by that score restores their order.
+    """
+    scores = torch.full_like(gaps, -1)
+    while True:
+        now, top = (gaps * weights).topk(min(ROUND, len(points)))
+        if now[0] < 0 or (counted & (scores >= now[0])).sum() >= count:
+            return scores.masked_fill(~counted, -1).topk(count).indices
+        reach = torch.maximum(gaps[top, None], gaps[top])
+        blocked = (squared_distances(points[top], points[top]) < reach).tril_(-1).any(1)
+        free = ~blocked & (now >= 0)
+        scores[top[free]] = now[free]
+        gaps[top[free]] = -1
+        gaps = torch.minimum(gaps, neighbours.Tree(points[top[free]]).nearest_in_order(points, 1)[1][:, 0])

@@ -1,0 +1,143 @@
+"""Local frames: each point's own axes and spacing, and its edges expressed in them.
+
+Coordinates may be float64. Everything that leaves here is float32 and in units of the local spacing.
+On the CPU, `frame_kernels` computes the same; the functions here run on GPUs and wherever gradients are needed.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pcup.geometry import frame_kernels, neighbours
+from pcup.geometry.frame_kernels import (
+    BROOD,
+    CHILD_EDGE_FEATURES,
+    EDGE_FEATURES,
+    FAMILIES,
+    NEIGHBOURS,
+    SPACING_NEIGHBOURS,
+    TINY,
+)
+
+
+class Graph(NamedTuple):
+    index: Tensor  # [N, 30] nearest first, without the point itself
+    scale: Tensor  # [N, 1] mean distance to the 16 nearest, in the coordinates' type
+    frame: Tensor  # [N, 3, 3] rows: x, y, normal
+    edges: Tensor  # [N, 30, 16]
+
+
+def use_kernels(*tensors: Tensor) -> bool:
+    needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return neighbours.has_kernels(tensors[0]) and not needs_gradient
+
+
+def rotate(frame: Tensor, vectors: Tensor) -> Tensor:
+    """[N, K, 3] world vectors into each row's frame. Elementwise, so that autocast leaves it in float32."""
+    return (vectors[:, :, None, :] * frame[:, None]).sum(-1)
+
+
+def least_axis(covariance: Tensor) -> Tensor:
+    """Eigenvector of the smallest eigenvalue of [N, 3, 3] matrices, by power iteration on the adjugate."""
+
+    def unit_trace(matrix: Tensor) -> Tensor:
+        return matrix / (matrix.diagonal(dim1=1, dim2=2).sum(-1)[:, None, None] + 1e-20)
+
+    damped = unit_trace(covariance) + 1e-4 * torch.eye(3, device=covariance.device)
+    power = torch.linalg.cross(damped.roll(-1, 1), damped.roll(1, 1))
+    for _ in range(5):
+        power = unit_trace(power)
+        power = rotate(power, power)
+    column = power.diagonal(dim1=1, dim2=2).argmax(-1)
+    return F.normalize(power[torch.arange(len(power), device=power.device), column], dim=-1)
+
+
+def build_graph(points: Tensor, index: Tensor) -> Graph:
+    """The frames of [N, 3] points and the features of the edges to their [N, 30] neighbours."""
+    if use_kernels(points):
+        scale, frame = torch.empty(len(points), dtype=torch.double), torch.empty(len(points), 3, 3)
+        edges = torch.empty(len(points), NEIGHBOURS, EDGE_FEATURES)
+        arrays = [t.contiguous().numpy() for t in (points.double(), index.int(), scale, frame)]
+        frame_kernels.fit_frames(*arrays)
+        frame_kernels.describe_edges(*arrays, edges.numpy())
+        return Graph(index, scale[:, None].to(points.dtype), frame, edges)
+
+    delta = points[index] - points[:, None]
+    scale = delta[:, :SPACING_NEIGHBOURS].norm(dim=-1).mean(1, keepdim=True).clamp_min(TINY)
+    delta = (delta / scale[:, None]).float()
+    distance = delta.norm(dim=-1, keepdim=True)
+    weight = 1 / (1 + distance**4)
+    mean = (weight * delta).sum(1) / (weight.sum(1) + 1)
+    centred = delta - mean[:, None]
+    covariance = (weight[..., None] * centred[..., None] * centred[..., None, :]).sum(1)
+    normal = least_axis(covariance + mean[:, :, None] * mean[:, None])
+
+    def towards_mean(axis: Tensor) -> Tensor:
+        return torch.where((axis * mean).sum(-1, keepdim=True) < 0, -axis, axis)
+
+    nearest = delta[:, 0] + 1e-3 * delta[:, 1]
+    x = F.normalize(nearest - (nearest * normal).sum(-1, keepdim=True) * normal, dim=-1)
+    frame = torch.stack([x, towards_mean(torch.linalg.cross(normal, x)), towards_mean(normal)], 1)
+    theirs = frame[index]
+    local = rotate(frame, delta)
+    features = [
+        local,
+        torch.tanh(6 * local[..., 2:]),
+        distance - 1,
+        2 * torch.exp(-4 * distance**2),
+        2 * (scale[index] / scale[:, None]).log().float().clamp(-2, 2),
+        rotate(frame, theirs[:, :, 2]),
+        rotate(frame, theirs[:, :, 0]),
+        (theirs * delta[:, :, None]).sum(-1),
+    ]
+    return Graph(index, scale, frame, torch.cat(features, -1).clamp(-6, 6))
+
+
+def place_children(points: Tensor, graph: Graph, offsets: Tensor) -> Tensor:
+    """[N, 4, 3] offsets in each point's frame -> world positions, in the coordinates' type."""
+    if use_kernels(points, offsets):
+        children = torch.empty(len(points), BROOD, 3, dtype=torch.double)
+        frame_kernels.place_children(*_arrays(points.double(), graph), offsets.contiguous().numpy(), children.numpy())
+        return children.to(points.dtype)
+    return points[:, None] + graph.scale[:, None] * rotate(graph.frame.mT, offsets)
+
+
+def child_neighbours(children: Tensor, graph: Graph, k: int) -> Tensor:
+    """[4N, k] nearest other children, sought among those of a child's parent and of its 11 nearest."""
+    n, device = len(children), children.device
+    if use_kernels(children):
+        found = torch.empty(n * BROOD, k, dtype=torch.int32)
+        positions, scale, _ = _arrays(children.double(), graph)
+        frame_kernels.child_neighbours(positions, scale, graph.index.int().contiguous().numpy(), found.numpy())
+        return found
+    parents = torch.cat([torch.arange(n, device=device)[:, None], graph.index[:, : FAMILIES - 1]], 1)
+    candidates = (parents[..., None] * BROOD + torch.arange(BROOD, device=device)).flatten(1)
+    around = ((children[parents].view(n, -1, 3) - children[:, :1]) / graph.scale[:, None]).float()
+    squares = (around[:, None] - around[:, :BROOD, None]).square().sum(-1)
+    squares = squares + 1e30 * torch.eye(BROOD, candidates.shape[1], device=device)
+    nearest = squares.topk(k, largest=False, sorted=False).indices
+    return candidates.gather(1, nearest.view(n, -1)).view(n * BROOD, k)
+
+
+def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
+    """[4N, k, 8] features of the edges between [N, 4, 3] children, in their parents' frames."""
+    n = len(children)
+    if use_kernels(children):
+        edges = torch.empty(*index.shape, CHILD_EDGE_FEATURES)
+        frame_kernels.describe_child_edges(*_arrays(children.double(), graph), index.int().numpy(), edges.numpy())
+        return edges
+    delta = children.view(-1, 3)[index].view(n, BROOD, -1, 3) - children[:, :, None]
+    local = rotate(graph.frame, (delta.view(n, -1, 3) * (3 / graph.scale[:, None])).float())
+    features = [
+        local.clamp(-6, 6),
+        torch.tanh(4 * local[..., 2:]),
+        2 * torch.exp(-local.square().sum(-1, keepdim=True)),
+        rotate(graph.frame, graph.frame[:, 2][index.view(n, -1) // BROOD]),
+    ]
+    return torch.cat(features, -1).view(*index.shape, CHILD_EDGE_FEATURES)
+
+
+def _arrays(positions: Tensor, graph: Graph) -> list:
+    return [t.detach().contiguous().numpy() for t in (positions, graph.scale[:, 0].double(), graph.frame)]
