@@ -1,0 +1,23 @@
+"""The models that ship with pcup."""
+
+from pathlib import Path
+
+from pcup.errors import PcupError
+
+DEFAULT = "pugcn"
+BUNDLED = {
+    "pugcn": "PU-GCN in local frames; the most accurate",
+    "pugcn-fast": "the same, smaller and about twice as fast",
+    "pugcn-paper": "the published network, on 256-point patches; for comparisons",
+}
+
+
+def find_checkpoint(model: str | Path) -> Path:
+    """The file of a bundled model, or else the path that was given."""
+    if model in BUNDLED:
+        package = Path(__file__).parents[1]
+        folder = package / "weights" if (package / "weights").is_dir() else package.parent / "weights"  # a checkout
+        return folder / f"{model}.safetensors"
+    if not Path(model).is_file():
+        raise PcupError(f"{model}: neither a bundled model ({', '.join(BUNDLED)}) nor a file")
+    return Path(model)
