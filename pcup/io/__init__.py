@@ -1,0 +1,78 @@
+"""Reading and writing point clouds. The file's extension picks the format."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from pcup.atomic import replacing
+from pcup.cloud import Cloud
+from pcup.io.columns import from_columns, parse_columns
+from pcup.io.files import FormatError, Target, naming, opened, warn
+from pcup.io.formats import FORMATS, format_of
+
+__all__ = ["can_read", "check_writable", "output_suffix", "read", "write"]
+
+
+def read(path: str | PathLike[str], *, columns: int | str | Sequence[str] | None = None) -> Cloud:
+    """Every row of a file as it is stored, non-finite ones included.
+
+    `columns` describes a .bin, .npy or text table: a count, or names such as "x,y,z,intensity".
+    Formats that declare their own fields ignore it.
+    """
+    path = Path(path)
+    with naming(path):
+        wanted = parse_columns(columns)
+    # A signalling NaN in a file is data like any other, but NumPy warns when it changes its type.
+    with opened(path, wanted) as source, np.errstate(invalid="ignore"):
+        file_format = format_of(path)
+        cloud: Cloud = file_format.load().read(source)
+    cloud.metadata["format"] = file_format.name
+    return cloud
+
+
+def write(path: str | PathLike[str], cloud: Cloud | np.ndarray, *, encoding: str | None = None) -> None:
+    """Saves a Cloud or an [N, 3+] array, replacing any file at `path`. A failure leaves nothing behind.
+
+    `encoding` is "ascii", "binary", "binary_big_endian" or "binary_compressed", where the format has it. The default
+    is that of the file that the cloud came from, if it had this format, and otherwise binary.
+    """
+    path = Path(path)
+    check_writable(path, encoding)
+    with naming(path):
+        file_format = format_of(path)
+        if not isinstance(cloud, Cloud):
+            cloud = from_columns(cloud)
+        if encoding is None:
+            former = cloud.metadata.get("encoding") if cloud.metadata.get("format") == file_format.name else None
+            encoding = former if former in file_format.encodings else file_format.encodings[0]
+        with replacing(path) as file, np.errstate(invalid="ignore"):
+            target = Target(path, file, encoding)
+            file_format.load().write(target, cloud)
+    if cloud.metadata.get("crs") and not file_format.holds_crs and cloud.metadata.get("format") != file_format.name:
+        target.left_out.append("the coordinate reference system")
+    if target.left_out:
+        warn(path, f"left out what {path.suffix} can't hold: {', '.join(target.left_out)}")
+
+
+def check_writable(path: str | PathLike[str], encoding: str | None = None) -> None:
+    """Raises now if `write` would refuse this extension or encoding."""
+    path = Path(path)
+    with naming(path):
+        encodings = format_of(path).encodings
+        if not encodings:
+            writable = " ".join(suffix for suffix, entry in FORMATS.items() if entry.encodings)
+            raise FormatError(f"pcup reads {path.suffix} files but doesn't write them; it writes {writable}")
+        if encoding is not None and encoding not in encodings:
+            raise FormatError(f"{path.suffix} has no {encoding!r} encoding, only {', '.join(encodings)}")
+
+
+def can_read(path: str | PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in FORMATS
+
+
+def output_suffix(path: str | PathLike[str]) -> str:
+    """The extension for the upsampled copy of a file: its own, or .ply where pcup only reads the format."""
+    suffix = Path(path).suffix
+    return suffix if can_read(path) and FORMATS[suffix.lower()].encodings else ".ply"

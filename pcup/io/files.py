@@ -1,0 +1,103 @@
+"""What every format module is given: an open file, its limits, and a way to fail or warn that names it."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from pcup.errors import PcupError, PcupWarning
+
+MAX_HEADER_BYTES = 1 << 20
+MAX_COLUMNS = 4096
+
+# Bytes that aren't UTF-8, such as a Latin-1 comment, pass through unchanged.
+UNDECODABLE = "surrogateescape"
+
+
+class FormatError(PcupError):
+    """The cause alone. `naming` puts the file's path in front of it."""
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise PcupError(f"{path}: {' '.join(str(error).splitlines())}") from error
+
+
+def warn(path: Path, message: str) -> None:
+    warnings.warn(f"{path}: {message}", PcupWarning, stacklevel=2)
+
+
+def shown(text: str) -> str:
+    """A piece of a file, quoted and short enough for a one-line message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def whole_number(text: str, what: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 20):
+        raise FormatError(f"{what} must be a whole number, not {shown(text)}")
+    return int(text)
+
+
+@dataclass
+class Source:
+    path: Path
+    file: BinaryIO
+    size: int  # bytes
+    columns: int | list[str] | None = None  # the user's word on headerless data
+
+    @property
+    def remaining(self) -> int:
+        return self.size - self.file.tell()
+
+    def require(self, size: int, count: int, what: str = "points") -> None:
+        """Checks a declared count against the file's length, before any memory is set aside for it."""
+        if size > self.remaining:
+            raise FormatError(
+                f"truncated: the header declares {count:,} {what}, "
+                f"which need at least {size:,} bytes, but {self.remaining:,} are left"
+            )
+
+    def header_lines(self, last: str) -> Iterator[str]:
+        """Lines from the top of the file, for as long as the caller goes on. `last` names the one that it awaits."""
+        while line := self.file.readline(MAX_HEADER_BYTES + 1):
+            if self.file.tell() > MAX_HEADER_BYTES:
+                raise FormatError(f"no {last} line within the first 1 MiB, which is the limit for a header")
+            yield line.decode("utf-8-sig", UNDECODABLE).strip()
+        raise FormatError(f"truncated: the header ends before its {last} line")
+
+    def lines(self) -> list[str]:
+        """The rest of the file as text."""
+        return self.file.read().decode("utf-8-sig", UNDECODABLE).splitlines()
+
+
+@contextmanager
+def opened(path: Path, columns: int | list[str] | None = None) -> Iterator[Source]:
+    try:
+        with naming(path):
+            if path.exists() and not path.is_file():  # opening a named pipe would wait for ever
+                raise FormatError("a folder, not a file" if path.is_dir() else "not a regular file")
+            with path.open("rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                if size == 0:
+                    raise FormatError("the file is empty")
+                yield Source(path, file, size, columns)
+    except OSError as error:
+        raise PcupError(f"{path}: can't read: {error.strerror or error}") from error
+
+
+@dataclass
+class Target:
+    path: Path  # the final name; `file` is its hidden stand-in
+    file: BinaryIO
+    encoding: str
+    left_out: list[str] = field(default_factory=list)  # what the format can't hold, for one warning at the end
+
+    def write_lines(self, lines: list[str]) -> None:
+        """Header lines. A line break inside one would turn the rest of a user's text into header syntax."""
+        self.file.write("".join(" ".join(line.splitlines()) + "\n" for line in lines).encode("utf-8", UNDECODABLE))

@@ -1,0 +1,49 @@
+"""The table of extensions. A format's module, and so its library, is imported when it is first used."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+from pcup.io.files import FormatError
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str  # its module has read(Source) -> Cloud and, with any encodings, write(Target, Cloud)
+    encodings: tuple[str, ...] = ()  # the default first; none where pcup only reads the format
+    holds_crs: bool = False
+    extra: tuple[str, str] | None = None  # the optional package that it needs, and the extra that installs it
+
+    def load(self) -> ModuleType:
+        return import_module(f"pcup.io.{self.name}")
+
+
+_TEXT = Format("text", ("ascii",))
+_SCENE = Format("scene")
+
+FORMATS = {
+    ".ply": Format("ply", ("binary", "binary_big_endian", "ascii")),
+    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii")),
+    ".xyz": _TEXT,
+    ".txt": _TEXT,
+    ".asc": _TEXT,
+    ".csv": _TEXT,
+    ".pts": _TEXT,
+    ".off": Format("off"),
+    ".obj": Format("obj"),
+    ".stl": _SCENE,
+    ".glb": _SCENE,
+}
+
+
+def format_of(path: Path) -> Format:
+    found = FORMATS.get(path.suffix.lower())
+    if found is None:
+        problem = f"unknown extension {path.suffix!r}" if path.suffix else "no extension"
+        raise FormatError(f"{problem}; pcup knows {' '.join(FORMATS)}")
+    if found.extra and find_spec(found.extra[0]) is None:
+        package, extra = found.extra
+        raise FormatError(f"{path.suffix} files need pcup's {extra!r} extra: pip install {package}")
+    return found

@@ -1,0 +1,40 @@
+"""Wavefront OBJ meshes. Read here because mesh libraries split and reorder vertices by material and texture."""
+
+import re
+
+import numpy as np
+
+from pcup.cloud import COLOUR, NORMAL, Cloud
+from pcup.io.columns import from_untyped
+from pcup.io.files import FormatError, Source
+from pcup.io.lists import Lists, ragged_numbers, triangles_of
+from pcup.io.mesh import note_faces
+from pcup.io.names import XYZ
+from pcup.io.rows import read_rows
+
+_STATEMENT = re.compile(r"^[ \t]*(vn|v|f)[ \t]+([^#\n]*)", re.MULTILINE)
+
+
+def read(source: Source) -> Cloud:
+    cloud, triangles = read_mesh(source)
+    note_faces(source, len(triangles))
+    return cloud
+
+
+def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:
+    statements = np.array(_STATEMENT.findall("\n".join(source.lines()).replace("\\\n", " ")), object).reshape(-1, 2)
+    is_vertex, is_normal, is_face = (statements[:, 0] == keyword for keyword in ("v", "vn", "f"))
+    vertices, normals, faces = (statements[mask, 1].tolist() for mask in (is_vertex, is_normal, is_face))
+    if not vertices:
+        raise FormatError("has no vertices: no line starts with 'v'")
+    columns = read_rows(vertices, max(len(vertices[0].split()), 3))
+    names = [*XYZ, *(COLOUR if len(columns) >= 6 else ())]
+    columns = columns[: len(names)]
+    if len(normals) == len(vertices) and not faces:  # in a mesh, normals belong to the faces' corners
+        names += NORMAL
+        columns += read_rows(normals, 3)
+    corners, start, end = ragged_numbers(re.sub(r"/\S*", "", "\n".join(faces)).split("\n") if faces else [])
+    # Indices count from 1, or back from the latest vertex if they are negative.
+    seen = np.repeat(np.cumsum(is_vertex)[is_face], end - start)
+    polygons = Lists(end - start, np.where(corners < 0, corners + seen, corners - 1))
+    return from_untyped(columns, names), triangles_of(polygons, len(vertices))

@@ -1,0 +1,129 @@
+"""Text tables: .xyz, .txt, .asc, .csv and .pts."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from pcup.cloud import COLOUR, NORMAL, SYNTHETIC, Cloud
+from pcup.io import colour
+from pcup.io.columns import Columns, bare_columns, from_untyped, in_source_order, is_numeric, names_for, unnamed
+from pcup.io.files import FormatError, Source, Target
+from pcup.io.names import XYZ, canonical, is_longitude, simplified
+from pcup.io.rows import check_count, write_rows
+from pcup.io.text_cells import read_columns
+from pcup.io.text_layout import Layout, find_layout, split
+
+_FORMULA = re.compile(r"[=+\-@]")
+
+
+def read(source: Source) -> Cloud:
+    lines = source.lines()
+    layout, start, width = find_layout(lines, named=isinstance(source.columns, list))
+    names = names_for(width, source.columns) or _header_names(layout)
+    axes = [canonical(names).index(axis) for axis in XYZ] if names else [0, 1, 2]
+    columns = read_columns(lines, start, width, layout, axes)
+    suffix = source.path.suffix.lower()
+    if layout.count_line and suffix == ".pts":
+        check_count(source, _declared_count(lines, start, len(columns[0])), len(columns[0]))
+    if not names and suffix == ".pts" and width in (4, 7):
+        names = [*XYZ, "intensity", *COLOUR][:width]
+    if not names and source.columns is None:
+        _refuse_numbered_rows(columns)
+    cloud = from_untyped(columns, names)
+    if layout.header:
+        _keep_written_floats(cloud, lines[start : start + 1], layout)
+    cloud.metadata |= {"layout": layout, "suffix": suffix}
+    if names and is_longitude(names[axes[0]]):
+        cloud.metadata["crs"] = "EPSG:4326"
+    return cloud
+
+
+def _header_names(layout: Layout) -> list[str] | None:
+    names = [name or unnamed(index) for index, name in enumerate(layout.header)]
+    return names if set(XYZ) <= set(canonical(names)) else None
+
+
+def _declared_count(lines: list[str], start: int, found: int) -> int:
+    """A PTS file has a count before each of its scans."""
+    counted = lines[:start] if len(lines) - start == found else lines
+    return sum(int(count[:19]) for count in filter(str.isdecimal, map(str.strip, counted)))
+
+
+def _refuse_numbered_rows(columns: list[np.ndarray]) -> None:
+    """Survey exports often start each row with the point's number, which would pass for x."""
+    if len(columns) > 3 and len(columns[0]) > 4 and (np.diff(columns[0]) == 1).all() and columns[0][0] % 1 == 0:
+        measured = [is_numeric(values) and bool((values % 1).any()) for values in columns[1:4]]
+        if all(measured):
+            raise FormatError("the first column counts the rows, so may not be x; name the columns: --columns id,x,y,z")
+
+
+def _keep_written_floats(cloud: Cloud, first_row: list[str], layout: Layout) -> None:
+    """Under a header, "20.0" is a measurement that happens to be whole."""
+    cells = split(first_row[0], layout.separator) if first_row else []
+    for name, cell in zip(cloud.metadata["columns"], cells, strict=False):
+        if name in cloud.fields and cloud.fields[name].dtype.kind == "i" and layout.decimal in cell:
+            cloud.fields[name] = cloud.fields[name].astype(np.float64)
+
+
+def write(target: Target, cloud: Cloud) -> None:
+    suffix = target.path.suffix.lower()
+    layout = _layout_for(cloud, suffix)
+    columns = in_source_order(cloud) if layout.header else bare_columns(cloud)
+    if suffix == ".pts" and cloud.metadata.get("suffix") != suffix:
+        columns = _pts_columns(columns, target)
+    if layout.header:
+        names = _quoted(np.array(_spelled(list(columns), cloud)), layout.separator)
+        target.write_lines([layout.header_prefix + layout.separator.join(names)])
+    if layout.count_line:
+        target.write_lines([str(len(cloud))])
+    values = [column if is_numeric(column) else _quoted(column, layout.separator) for column in columns.values()]
+    # Text is read as float64, so only that type's digits bring a float32 back unchanged.
+    types = [np.dtype({"f": np.float64, "b": np.uint8}.get(column.dtype.kind, column.dtype)) for column in values]
+    write_rows(target.file, values, types, layout.separator, layout.decimal)
+
+
+def _layout_for(cloud: Cloud, suffix: str) -> Layout:
+    """A text file's own layout if the extension stays, and otherwise the one that other tools expect of it."""
+    layout: Layout | None = cloud.metadata.get("layout")
+    if layout and cloud.metadata.get("suffix") == suffix:
+        layout = replace(layout, decimal=".") if layout.separator == "," else layout
+        return replace(layout, count_line=suffix == ".pts" and layout.count_line)
+    if suffix == ".csv":
+        return Layout(",", header=XYZ)
+    if suffix == ".pts":
+        return Layout(count_line=True)
+    has_names = bool(layout.header) if layout else "columns" not in cloud.metadata and set(cloud.fields) - {SYNTHETIC}
+    if (has_names and suffix != ".xyz") or not len(cloud):  # without rows or a header the file would be empty
+        return Layout(header=XYZ, header_prefix="# ")
+    return Layout()
+
+
+def _spelled(names: list[str], cloud: Cloud) -> list[str]:
+    header = cloud.metadata.get("layout", Layout()).header
+    spelling = dict(zip(cloud.metadata.get("columns", ()), header, strict=False))
+    return [spelling.get(name) or name for name in names]
+
+
+def _pts_columns(columns: Columns, target: Target) -> Columns:
+    """PTS readers take the columns to be x y z, intensity, 8-bit colour and normals, in that order."""
+    if not colour.survives_8_bits(columns):
+        target.left_out.append("colour finer than 8 bits")
+    columns = columns | colour.converted(columns, np.uint8)
+    intensity = [name for name in columns if simplified(name) in ("intensity", "scalarintensity", unnamed(3))][:1]
+    kept = [name for name in (*XYZ, *intensity, *COLOUR, *NORMAL) if name in columns]
+    target.left_out += [name for name in columns if name not in kept]
+    return {name: columns[name] for name in kept}
+
+
+def _quoted(words: np.ndarray, separator: str) -> np.ndarray:
+    """Words as cells that stay one cell, on one line, and that a spreadsheet won't run as a formula."""
+
+    def cell(word: str) -> str:
+        word = " ".join(word.splitlines())
+        word = "'" + word if _FORMULA.match(word.lstrip()) else word
+        plain = word and not re.search(r'[",;|#\t]', word) and separator not in word
+        return word if plain else '"' + word.replace('"', '""') + '"'
+
+    kinds, index = np.unique(words.astype(str), return_inverse=True)
+    return np.array([cell(word) for word in kinds.tolist()], str)[index]

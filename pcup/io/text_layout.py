@@ -1,0 +1,158 @@
+"""Working out how a text table is laid out from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from pcup.io.files import MAX_COLUMNS, MAX_HEADER_BYTES, FormatError, shown
+from pcup.io.names import UNIT, XYZ, canonical, simplified
+from pcup.io.rows import is_number
+
+MAX_TITLE_LINES = 1000
+COMMENT = re.compile(r"\s*(#|//|%)+\s*")
+_SEPARATORS = (";", ",", "|", "\t", " ")
+_SAMPLE_ROWS = 64
+# Looser than a number, so that a row with "1,234.5" is seen as a row, and refused as one.
+_NUMBER_LIKE = re.compile(r"[-+\u2212]?[.,]?\d+([.,'\u00a0\u202f]\d+)*\.?([eE][-+]?\d+)?")
+_COLUMN_WORDS = {*XYZ, "id", "intensity", "label", "class", "classification", "time"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str = " "  # a space stands for any run of white space
+    decimal: str = "."
+    header: tuple[str, ...] = ()  # as the file spells it
+    header_prefix: str = ""  # such as CloudCompare's "//"
+    count_line: bool = False
+
+
+def split(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        line = line.strip().replace("\t", " ") if separator == " " else line
+        try:
+            return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        except csv.Error as error:
+            raise FormatError(f"can't split {shown(line)}: {error}") from error
+    return line.split() if separator == " " else list(map(str.strip, line.split(separator)))
+
+
+def is_filler(line: str) -> bool:
+    """Comments, and empty rows as editors and spreadsheets save them."""
+    return not line.strip(' \t,;|"\x1a') or bool(COMMENT.match(line))
+
+
+def _numbers_in(cells: list[str]) -> int:
+    return sum(bool(_NUMBER_LIKE.fullmatch(cell)) or is_number(cell) for cell in cells)
+
+
+def _best_separator(line: str) -> str | None:
+    """The separator that makes the most of a line into numbers, if any finds three."""
+    scores = {}
+    for separator in _SEPARATORS:
+        if separator in line or separator == " ":
+            cells = split(line, separator)
+            if (numbers := _numbers_in(cells)) >= 3:
+                # Tabs that only line columns up leave empty cells, and lose to white space here.
+                scores[separator] = (numbers / len(cells), numbers)
+    return max(scores, key=lambda separator: scores[separator], default=None)
+
+
+def find_layout(lines: list[str], named: bool) -> tuple[Layout, int, int]:
+    """The layout, the index of the first row of points, and the number of cells in a row.
+
+    `named` says that the user has named the columns, so that the header needn't be understood.
+    """
+    head = lines[: MAX_TITLE_LINES + _SAMPLE_ROWS]
+    if max(map(len, head), default=0) > MAX_HEADER_BYTES:
+        raise FormatError("has a line longer than 1 MiB, which is the limit")
+    if any("\0" in line for line in head):
+        raise FormatError("not UTF-8 text; save it as UTF-8 if it is UTF-16 or a spreadsheet")
+    votes: list[tuple[str, int]] = []
+    for line in head:
+        if len(votes) < _SAMPLE_ROWS and not is_filler(line) and (found := _best_separator(line)):
+            votes.append((found, len(split(line, found))))
+    if not votes:
+        return _layout_without_rows(lines)
+    separator = Counter(found for found, _ in reversed(votes)).most_common(1)[0][0]
+    width = Counter(width for found, width in votes if found == separator).most_common(1)[0][0]
+    if width > MAX_COLUMNS:
+        raise FormatError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    start = next(index for index, line in enumerate(head) if _is_row(line, separator, width))
+    rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not is_filler(line)]
+    commas = any("," in cell and is_number(cell.replace(",", ".")) for row in rows for cell in row)
+    points = any("." in cell and is_number(cell) for row in rows for cell in row)
+    while width > 3 and not any(cell for row in rows for cell in row[width - 1 : width]):
+        width -= 1  # separators at the ends of the rows, unless the header names a column there
+    header, prefix = _find_header(head[:start], separator, range(width, max(map(len, rows)) + 1), named)
+    count_line = any(line.strip().isdecimal() for line in head[:start])
+    return (
+        Layout(separator, "," if commas and not points else ".", header, prefix, count_line),
+        start,
+        len(header) or width,
+    )
+
+
+def _is_row(line: str, separator: str, width: int) -> bool:
+    """Whether a line is meant as a point. A damaged first row must be refused, not skipped as a title."""
+    cells = [] if is_filler(line) else split(line, separator)
+    numbers, filled = _numbers_in(cells), sum(map(bool, cells))
+    return numbers >= 2 and (numbers == filled or (len(cells) == width and (numbers >= 3 or 2 * numbers > filled)))
+
+
+def _header_cells(line: str, separator: str) -> tuple[list[str], str]:
+    prefix = match.group() if (match := COMMENT.match(line)) else ""
+    line = line[len(prefix) :]
+    if separator == " " and '"' not in line:
+        line = UNIT.sub(lambda unit: "".join(unit.group().split()), line)  # "X (m)" is one name
+    cells = split(line, separator)
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells, prefix
+
+
+def _names_axes(cells: list[str]) -> bool:
+    return len(cells) <= MAX_COLUMNS and set(XYZ) <= set(canonical(cells))
+
+
+def _find_header(above: list[str], separator: str, widths: range, named: bool) -> tuple[tuple[str, ...], str]:
+    """The nearest line above the points that names the axes. Rows of units may stand between."""
+    filled = [(number, line) for number, line in enumerate(above, 1) if line.strip(' \t,;|"')]
+    misfit = None
+    for number, line in reversed(filled):
+        for candidate in dict.fromkeys((separator, *_SEPARATORS)):
+            cells, prefix = _header_cells(line, candidate)
+            if prefix and cells and cells[0].endswith(":"):  # "# columns: x y z"
+                cells = cells[1:]
+            if _names_axes(cells):
+                if len(cells) in widths:
+                    return tuple(cells), prefix
+                if not prefix:
+                    misfit = misfit or f"line {number} names {len(cells)} columns, but the rows have {widths[0]}"
+    if named or not filled:
+        return (), ""
+    if misfit:
+        raise FormatError(f"{misfit}; name them with --columns")
+    number, line = filled[-1]
+    cells, prefix = _header_cells(line, separator)
+    # Between spaces, any title with the right number of words would pass for a header.
+    deliberate = separator != " " or any(simplified(cell) in _COLUMN_WORDS for cell in cells)
+    if len(cells) in widths and deliberate and not prefix and len(cells) >= 3:
+        if len(cells) > 3:
+            raise FormatError(f"line {number} doesn't say which columns are x, y and z: {shown(line)}; use --columns")
+        return tuple(cells), prefix
+    return (), ""
+
+
+def _layout_without_rows(lines: list[str]) -> tuple[Layout, int, int]:
+    """A header or a count of 0 with nothing below it is a cloud of no points."""
+    filled = [line for line in lines if line.strip()]
+    if [line.strip() for line in filled] == ["0"]:
+        return Layout(count_line=True), len(lines), 3
+    for separator in _SEPARATORS if filled and len(lines) <= MAX_TITLE_LINES else ():
+        cells, prefix = _header_cells(filled[-1], separator)
+        if _names_axes(cells):
+            return Layout(separator, ".", tuple(cells), prefix), len(lines), len(cells)
+    where = f" in its first {MAX_TITLE_LINES:,} lines" if len(lines) > MAX_TITLE_LINES else ""
+    example = f"; one reads {shown(filled[min(len(filled), MAX_TITLE_LINES) - 1])}" if filled else ""
+    raise FormatError(f"has no row of three or more numbers{where}{example}")
