@@ -1,0 +1,1 @@
+"""Pictures of point clouds: headless PNGs, and an interactive viewer."""
