@@ -2,7 +2,11 @@
 
 import click
 
+from pcup.cli.example import example
+from pcup.cli.info import info
 from pcup.cli.messages import Group
+from pcup.cli.models import models
+from pcup.cli.upsample import upsample
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -16,3 +20,7 @@ def main() -> None:
       pcup upsample scan.ply -r 4 -o dense.ply
       pcup info dense.ply
     """
+
+
+for command in (upsample, info, models, example):
+    main.add_command(command)

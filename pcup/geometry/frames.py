@@ -6,6 +6,7 @@ On the CPU, `frame_kernels` computes the same; the functions here run on GPUs an
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -54,21 +55,17 @@ def least_axis(covariance: Tensor) -> Tensor:
     return F.normalize(power[torch.arange(len(power), device=power.device), column], dim=-1)
 
 
-def build_graph(points: Tensor, index: Tensor) -> Graph:
-    """The frames of [N, 3] points and the features of the edges to their [N, 30] neighbours."""
+def fit_frames(points: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    """The [N, 1] spacing and [N, 3, 3] axes of [N, 3] points with [N, 30] neighbours."""
     if use_kernels(points):
         scale, frame = torch.empty(len(points), dtype=torch.double), torch.empty(len(points), 3, 3)
-        edges = torch.empty(len(points), NEIGHBOURS, EDGE_FEATURES)
-        arrays = [t.contiguous().numpy() for t in (points.double(), index.int(), scale, frame)]
-        frame_kernels.fit_frames(*arrays)
-        frame_kernels.describe_edges(*arrays, edges.numpy())
-        return Graph(index, scale[:, None].to(points.dtype), frame, edges)
+        frame_kernels.fit_frames(*_arrays(points.double(), index.int(), scale, frame))
+        return scale[:, None].to(points.dtype), frame
 
     delta = points[index] - points[:, None]
     scale = delta[:, :SPACING_NEIGHBOURS].norm(dim=-1).mean(1, keepdim=True).clamp_min(TINY)
     delta = (delta / scale[:, None]).float()
-    distance = delta.norm(dim=-1, keepdim=True)
-    weight = 1 / (1 + distance**4)
+    weight = 1 / (1 + delta.square().sum(-1, keepdim=True).square())
     mean = (weight * delta).sum(1) / (weight.sum(1) + 1)
     centred = delta - mean[:, None]
     covariance = (weight[..., None] * centred[..., None] * centred[..., None, :]).sum(1)
@@ -79,7 +76,19 @@ def build_graph(points: Tensor, index: Tensor) -> Graph:
 
     nearest = delta[:, 0] + 1e-3 * delta[:, 1]
     x = F.normalize(nearest - (nearest * normal).sum(-1, keepdim=True) * normal, dim=-1)
-    frame = torch.stack([x, towards_mean(torch.linalg.cross(normal, x)), towards_mean(normal)], 1)
+    return scale, torch.stack([x, towards_mean(torch.linalg.cross(normal, x)), towards_mean(normal)], 1)
+
+
+def build_graph(points: Tensor, index: Tensor) -> Graph:
+    """The frames of [N, 3] points and the features of the edges to their [N, 30] neighbours."""
+    scale, frame = fit_frames(points, index)
+    if use_kernels(points):
+        edges = torch.empty(len(points), NEIGHBOURS, EDGE_FEATURES)
+        frame_kernels.describe_edges(*_arrays(points.double(), index.int(), scale[:, 0].double(), frame, edges))
+        return Graph(index, scale, frame, edges)
+
+    delta = ((points[index] - points[:, None]) / scale[:, None]).float()
+    distance = delta.norm(dim=-1, keepdim=True)
     theirs = frame[index]
     local = rotate(frame, delta)
     features = [
@@ -99,7 +108,7 @@ def place_children(points: Tensor, graph: Graph, offsets: Tensor) -> Tensor:
     """[N, 4, 3] offsets in each point's frame -> world positions, in the coordinates' type."""
     if use_kernels(points, offsets):
         children = torch.empty(len(points), BROOD, 3, dtype=torch.double)
-        frame_kernels.place_children(*_arrays(points.double(), graph), offsets.contiguous().numpy(), children.numpy())
+        frame_kernels.place_children(*_arrays(points.double(), _scale(graph), graph.frame, offsets, children))
         return children.to(points.dtype)
     return points[:, None] + graph.scale[:, None] * rotate(graph.frame.mT, offsets)
 
@@ -109,8 +118,7 @@ def child_neighbours(children: Tensor, graph: Graph, k: int) -> Tensor:
     n, device = len(children), children.device
     if use_kernels(children):
         found = torch.empty(n * BROOD, k, dtype=torch.int32)
-        positions, scale, _ = _arrays(children.double(), graph)
-        frame_kernels.child_neighbours(positions, scale, graph.index.int().contiguous().numpy(), found.numpy())
+        frame_kernels.child_neighbours(*_arrays(children.double(), _scale(graph), graph.index.int(), found))
         return found
     parents = torch.cat([torch.arange(n, device=device)[:, None], graph.index[:, : FAMILIES - 1]], 1)
     candidates = (parents[..., None] * BROOD + torch.arange(BROOD, device=device)).flatten(1)
@@ -126,7 +134,7 @@ def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
     n = len(children)
     if use_kernels(children):
         edges = torch.empty(*index.shape, CHILD_EDGE_FEATURES)
-        frame_kernels.describe_child_edges(*_arrays(children.double(), graph), index.int().numpy(), edges.numpy())
+        frame_kernels.describe_child_edges(*_arrays(children.double(), _scale(graph), graph.frame, index.int(), edges))
         return edges
     delta = children.view(-1, 3)[index].view(n, BROOD, -1, 3) - children[:, :, None]
     local = rotate(graph.frame, (delta.view(n, -1, 3) * (3 / graph.scale[:, None])).float())
@@ -139,5 +147,9 @@ def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
     return torch.cat(features, -1).view(*index.shape, CHILD_EDGE_FEATURES)
 
 
-def _arrays(positions: Tensor, graph: Graph) -> list:
-    return [t.detach().contiguous().numpy() for t in (positions, graph.scale[:, 0].double(), graph.frame)]
+def _scale(graph: Graph) -> Tensor:
+    return graph.scale[:, 0].double()
+
+
+def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]

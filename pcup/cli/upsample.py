@@ -1,0 +1,49 @@
+"""`pcup upsample`: its arguments."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pcup.cli.info import columns_option
+from pcup.models.bundled import DEFAULT
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("-r", "--ratio", type=float, help="Output points for each valid input point; above 1.  [default: 4]")
+@click.option("--points", type=int, metavar="N", help="Exact number of output points, instead of a ratio.")
+@click.option("-o", "--output", metavar="OUT", help="File, or folder for several inputs.  [default: NAME_x4.EXT]")
+@click.option("--denoise", is_flag=True, help="Regenerate the measured points too, instead of keeping them.")
+@click.option("--even", is_flag=True, help="Aim at one density everywhere, instead of following the scan's own.")
+@click.option("--model", default=DEFAULT, show_default=True, metavar="NAME|PATH", help="See `pcup models`.")
+@click.option("--patch-size", type=int, metavar="N", help="Points in a patch.  [default: the model's own]")
+@click.option("--device", default="auto", show_default=True, metavar="auto|cpu|cuda|mps", help="Where to compute.")
+@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="CPU threads.  [default: all cores]")
+@click.option("--seed", type=int, default=0, show_default=True, help="Picks where FPS starts.")
+@columns_option
+@click.option("--encoding", metavar="NAME", help="ascii, binary, binary_big_endian (PLY) or binary_compressed (PCD).")
+@click.option("--preview", type=click.Path(path_type=Path), metavar="PNG", help="Also draw before and after.")
+@click.option("--force", is_flag=True, help="Replace outputs that exist. Inputs are never replaced.")
+@click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
+@click.pass_context
+def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, **flags: Any) -> None:
+    """Make point clouds dense. INPUT is files or a folder.
+
+    Measured points come first in the result, unchanged, and every field is carried.
+
+    \b
+    Examples:
+      pcup upsample scan.ply                      writes scan_x4.ply
+      pcup upsample scan.pcd -r 7 -o dense.ply    any ratio, any pair of formats
+      pcup upsample scans/ -o dense/              a whole folder
+      pcup upsample part.xyz --points 100000 --even --denoise
+    """
+    from dataclasses import fields
+
+    from pcup.cli.batch import Batch, Settings
+    from pcup.pipeline.options import Options
+
+    options = Options(**{field.name: flags.pop(field.name) for field in fields(Options)})
+    if not Batch(options, Settings(**flags)).run(inputs, output):
+        ctx.exit(1)

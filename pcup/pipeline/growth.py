@@ -1,0 +1,153 @@
+"""Growing regions to their quotas: as many passes as they need, then FPS down to the exact count."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pcup.geometry.fps import farthest
+from pcup.geometry.frames import BROOD, NEIGHBOURS
+from pcup.geometry.neighbours import Tree
+from pcup.geometry.surface import Surface, take
+from pcup.pipeline.inference import Runner
+from pcup.pipeline.options import Options
+from pcup.pipeline.patches import Brood, Request, breed
+from pcup.pipeline.regions import Region
+
+# A further pass costs four times all before it. Where fewer than this many points are wanted for each
+# one there is, midpoints between the network's points make up the rest.
+WORTH_A_PASS = 1.25
+WORTH_AN_EVEN_PASS = 2.5
+MIDPOINT_NEIGHBOURS = 6
+FLAT = 1e-5  # thickness over length below which points lie on a line or a plane
+
+
+def grow(regions: Sequence[Region], runner: Runner, options: Options) -> list[Tensor]:
+    """Each region's [quota, 3] new points. The regions share the network's batches."""
+    growths = [Growth(region, options) for region in regions]
+    while asking := [(growth, request) for growth in growths if (request := growth.next_pass())]:
+        broods = breed(runner, [request for _, request in asking], options.patch_size)
+        for (growth, _), brood in zip(asking, broods, strict=True):
+            growth.adopt(brood)
+    return [growth.finish() for growth in growths]
+
+
+class Growth:
+    """A region's points so far: first the measured ones, then the new ones that are settled, then candidates."""
+
+    def __init__(self, region: Region, options: Options):
+        self.region, self.even, self.regenerate = region, options.even, options.denoise
+        self.points = region.surface.points
+        self.ancestors = torch.arange(len(self.points), device=self.points.device)  # measured rows
+        self.demand = region.share + (0 if self.regenerate else 1)  # points that each should become
+        self.measured = self.settled = len(self.points)
+        self.passes = 0
+        self.axes, self.centre = _spanned_axes(self.points)
+
+    def next_pass(self) -> Request | None:
+        """What the network should do next, if anything."""
+        if len(self.points) <= NEIGHBOURS or len(self.axes) < 2:
+            return None  # too few points for the network, or one straight line: midpoints do it all
+        owned, keep = self._owned(), bool(self.passes) or not self.regenerate
+        if self.passes:
+            breeding = self.demand > (WORTH_AN_EVEN_PASS if self.even else WORTH_A_PASS)
+        else:
+            breeding = self.region.share > 0
+        made = int(owned[self.measured :].sum())
+        if not (breeding & owned).any() or (made >= self.region.quota and not self.even):
+            return None
+        if not self.even and made + (BROOD - keep) * int((breeding & owned).sum()) == self.region.quota:
+            breeding &= owned  # nothing follows this pass, so the halo needs no children
+        surface, self.order = Surface.of(self.points) if self.passes else (self.region.surface, self.ancestors)
+        self.breeding = breeding
+        return Request(surface, breeding[self.order], keep, self.region.start)
+
+    def adopt(self, brood: Brood) -> None:
+        self.demand = torch.where(self.breeding, self.demand / BROOD, self.demand)
+        if not self.even:
+            self.settled = len(self.points)
+        points = brood.points
+        if len(self.axes) == 2:  # a plane stays a plane
+            points = self.centre + (points - self.centre) @ self.axes.T @ self.axes
+        self._append(points, take(self.order, brood.parents))
+        if self.regenerate and not self.passes:
+            self._drop_measured(self.breeding)
+        self.passes += 1
+
+    def finish(self) -> Tensor:
+        if self.regenerate and not self.passes:  # without a network, the measured points stand for themselves
+            self._append(self.points[self.demand > 0], self.ancestors[self.demand > 0])
+            self._drop_measured(self.region.share > 0)
+        if self.even and self.passes:
+            self._offer_midpoints((self.demand > 0.6).nonzero()[:, 0])
+        while True:
+            owned = self._owned()
+            short = self.region.quota - int(owned[self.measured :].sum())
+            if short <= 0:
+                break
+            self._fill(short)
+        if short < 0:
+            self._resample(int(owned[self.settled :].sum()) + short)
+        return take(self.points[self.measured :], self._owned()[self.measured :].nonzero()[:, 0])
+
+    def _owned(self) -> Tensor:
+        return self.ancestors < self.region.owned
+
+    def _append(self, points: Tensor, parents: Tensor) -> None:
+        self.points = torch.cat([self.points, points])
+        self.ancestors = torch.cat([self.ancestors, take(self.ancestors, parents)])
+        self.demand = torch.cat([self.demand, take(self.demand, parents)])
+
+    def _retain(self, rows: Tensor) -> None:
+        self.points, self.ancestors, self.demand = (take(t, rows) for t in (self.points, self.ancestors, self.demand))
+
+    def _drop_measured(self, dropped: Tensor) -> None:
+        stay = torch.ones_like(self.ancestors, dtype=torch.bool)
+        stay[: self.measured] = ~dropped
+        self.measured = self.settled = int((~dropped).sum())
+        self._retain(stay.nonzero()[:, 0])
+
+    def _resample(self, count: int, settled: Tree | None = None) -> None:
+        """Settles `count` of the region's own candidates by FPS, and drops the others."""
+        candidates, ancestors, gaps = self.points[self.settled :], self.ancestors[self.settled :], None
+        if self.settled:
+            gaps = (settled or Tree(self.points[: self.settled])).nearest_in_order(candidates, 1)[1][:, 0]
+        weights = None if self.even else take(self.region.surface.spacing, ancestors) ** -2
+        counted, first = ancestors < self.region.owned, self.region.start % len(candidates)
+        picks = farthest(candidates, count, gaps=gaps, weights=weights, counted=counted, first=first)
+        self._retain(torch.cat([torch.arange(self.settled, device=picks.device), self.settled + picks.sort().values]))
+        self.settled = len(self.points)
+
+    def _fill(self, short: int) -> None:
+        """Adds up to `short` midpoints, spread over the region. A round adds few enough that a line has room."""
+        sources = (self._owned() & (take(self.region.share, self.ancestors) > 0)).nonzero()[:, 0]
+        count, self.settled = min(short, max(1, len(sources) // 2)), len(self.points)
+        tree = self._offer_midpoints(sources[:: max(1, len(sources) // (2 * count))])
+        self._resample(min(count, len(self.points) - self.settled), tree)
+
+    def _offer_midpoints(self, sources: Tensor) -> Tree:
+        """Adds the midpoints between `sources` and their neighbours as candidates. Returns the tree from before."""
+        tree, total = Tree(self.points), len(self.points)
+        others, squares = (
+            t[:, 1:] for t in tree.nearest(take(self.points, sources), min(MIDPOINT_NEIGHBOURS + 1, total))
+        )
+        spacing = take(self.region.surface.spacing, self.ancestors)
+        usable = squares <= take(spacing, others).square() * 4  # not across to a far denser surface
+        is_source = torch.zeros(total, dtype=torch.bool, device=sources.device).index_fill_(0, sources, True)
+        usable &= ~take(is_source, others) | (others > sources[:, None])  # each pair once
+        usable[:, 0] |= ~usable.any(1)
+        row, column = usable.nonzero().T
+        sources, others = take(sources, row), take(others.flatten(), row * others.shape[1] + column)
+        self._append((take(self.points, sources) + take(self.points, others)) / 2, sources)
+        return tree
+
+
+def _spanned_axes(points: Tensor) -> tuple[Tensor, Tensor]:
+    """The [1 to 3, 3] directions in which the points extend, and their centre."""
+    centre = points.mean(0)
+    centred = points - centre
+    axes = torch.linalg.eigh((centred.T @ centred).cpu()).eigenvectors.T.to(points.device)
+    along = (centred @ axes.T).abs()
+    probes = centred[:: len(points) // 64 + 1]
+    length = probes.diff(dim=0).norm(dim=1).median()  # of the bulk: a far outlier makes no line of the rest
+    return axes[along.amax(0) > FLAT * length], centre

@@ -1,0 +1,40 @@
+"""What the user asks for. Checked at once, before any file is read or torch is imported."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from pcup.errors import PcupError
+
+DEFAULT_RATIO = 4.0
+LARGEST_RATIO = 10_000
+PATCH_SIZES = range(64, (1 << 22) + 1)
+
+
+@dataclass(frozen=True)
+class Options:
+    ratio: float | None = None
+    points: int | None = None
+    denoise: bool = False
+    even: bool = False
+    patch_size: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.ratio is not None and self.points is not None:
+            raise PcupError("give a ratio or a number of points, not both")
+        if self.ratio is not None and not (isinstance(self.ratio, Real) and 1 < self.ratio <= LARGEST_RATIO):
+            raise PcupError(f"the ratio must be above 1 and at most {LARGEST_RATIO:,}, not {self.ratio}")
+        if self.points is not None and not (isinstance(self.points, Integral) and self.points > 0):
+            raise PcupError(f"the number of points must be a positive whole number, not {self.points}")
+        if self.patch_size is not None and self.patch_size not in PATCH_SIZES:
+            raise PcupError(f"the patch size must be {PATCH_SIZES[0]} to {PATCH_SIZES[-1]:,}, not {self.patch_size}")
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise PcupError(f"the seed must be a whole number from 0 up, not {self.seed}")
+
+    def output_count(self, valid: int) -> int:
+        if self.points is None:
+            return round((self.ratio or DEFAULT_RATIO) * valid)
+        if not valid < self.points <= LARGEST_RATIO * valid:
+            limit = "more than" if self.points <= valid else f"at most {LARGEST_RATIO:,} times"
+            raise PcupError(f"{self.points:,} points were asked for, which must be {limit} the {valid:,} valid ones")
+        return self.points
