@@ -1,7 +1,7 @@
 """Make sparse point clouds dense.
 
-    cloud = pcup.read("scan.ply")
-    pcup.write("dense.ply", pcup.upsample(cloud, ratio=4))
+cloud = pcup.read("scan.ply")
+pcup.write("dense.ply", pcup.upsample(cloud, ratio=4))
 """
 
 from importlib import import_module
@@ -11,13 +11,20 @@ from pcup.errors import PcupError, PcupWarning
 
 if TYPE_CHECKING:
     from pcup.cloud import Cloud
+    from pcup.evaluation.metrics import evaluate
     from pcup.io import read, write
     from pcup.pipeline.api import upsample
 
-__all__ = ["Cloud", "PcupError", "PcupWarning", "read", "upsample", "write"]
+__all__ = ["Cloud", "PcupError", "PcupWarning", "evaluate", "read", "upsample", "write"]
 
 # Imported on first use, so that `pcup --help` and reading files never wait for torch.
-_HOMES = {"Cloud": "pcup.cloud", "read": "pcup.io", "write": "pcup.io", "upsample": "pcup.pipeline.api"}
+_HOMES = {
+    "Cloud": "pcup.cloud",
+    "evaluate": "pcup.evaluation.metrics",
+    "read": "pcup.io",
+    "write": "pcup.io",
+    "upsample": "pcup.pipeline.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,28 @@
+"""`pcup view`"""
+
+from pathlib import Path
+
+import click
+
+from pcup.cli.messages import say
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+def view(files: tuple[Path, ...]) -> None:
+    """Look at clouds in a window. The space bar switches between them.
+
+    Drag to turn, scroll to zoom, press + or - for larger or smaller points, and Q to quit.
+    Needs Open3D, from pcup's `view` extra.
+
+    \b
+    Example:
+      pcup view scan.ply dense.ply
+    """
+    from pcup.evaluation.loading import read_valid
+    from pcup.pictures import viewer
+
+    viewer.load_open3d()  # before the long reads
+    clouds = [read_valid(path) for path in files]
+    hint = " (space: next cloud)" if len(files) > 1 else ""
+    viewer.show(clouds, lambda index: say(f"{files[index]}: {len(clouds[index]):,} points{hint}"))

@@ -1,0 +1,1 @@
+"""Measuring upsampled clouds: against ground truth, or against points hidden from a scan."""

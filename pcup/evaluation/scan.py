@@ -1,0 +1,39 @@
+"""The hold-out test of pcup's own models on a scan file."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcup.errors import PcupError
+from pcup.evaluation.holdout import hold_out, summarise
+from pcup.evaluation.loading import read_valid
+from pcup.evaluation.results import Results
+from pcup.pipeline.api import upsample
+
+
+def try_models(
+    path: Path,
+    models: list[str],
+    ratio: float,
+    seed: int,
+    options: dict[str, Any],
+    pictures: bool,
+    progress: Callable[[float], None],
+) -> Results:
+    """`options` go to `pcup.upsample`."""
+
+    def run(index: int, points: np.ndarray, count: int) -> np.ndarray:
+        def advance(share: float) -> None:
+            progress((index + share) / len(models))
+
+        return upsample(points, points=count, model=models[index], seed=seed, progress=advance, **options)
+
+    points = read_valid(path).xyz
+    try:
+        holdout = hold_out(points, {model: partial(run, index) for index, model in enumerate(models)}, ratio, seed)
+    except PcupError as error:
+        raise PcupError(f"{path}: {error}") from error
+    return summarise(holdout, str(path), pictures)
