@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pcup.cloud import COLOUR, SYNTHETIC
-from pcup.io.names import ALPHA
+from pcup.cloud import COLOUR
+from pcup.io.columns import measured_rows
+from pcup.io.names import ALPHA, FULL
 
 Fields = dict[str, np.ndarray]
 
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, ALPHA: 24}
-_FULL = "{}_full"
 
 
 def channels(fields: Fields) -> list[str]:
@@ -47,7 +47,7 @@ def _rescaled(values: np.ndarray, scale: int, dtype: type[np.uint8] | type[np.ui
 def survives_8_bits(fields: Fields) -> bool:
     """Whether the measured points' colours are 8-bit values at heart. New points only blend them."""
     narrow = converted(fields, np.uint8)
-    measured = fields[SYNTHETIC] == 0 if SYNTHETIC in fields and fields[SYNTHETIC].ndim == 1 else slice(None)
+    measured = measured_rows(fields)
     for name, values in narrow.items():
         if values is not fields[name]:
             before, after = fields[name][measured], values[measured].astype(np.float64)
@@ -61,17 +61,17 @@ def for_viewers(fields: Fields) -> Fields:
     narrow = converted(fields, np.uint8)
     if all(values is fields[name] for name, values in narrow.items()):
         return fields
-    full = {} if survives_8_bits(fields) else {_FULL.format(name): fields[name] for name in narrow}
+    full = {} if survives_8_bits(fields) else {FULL.format(name): fields[name] for name in narrow}
     return fields | narrow | full
 
 
 def restored(fields: Fields) -> Fields:
     """Undoes `for_viewers`, unless another program has since changed the 8-bit colour."""
-    full = {name: fields[_FULL.format(name)] for name in channels(fields) if _FULL.format(name) in fields}
+    full = {name: fields[FULL.format(name)] for name in channels(fields) if FULL.format(name) in fields}
     narrow = converted(full, np.uint8)
     if not narrow or not all(np.array_equal(values, fields[name]) for name, values in narrow.items()):
         return fields
-    spare = {_FULL.format(name) for name in narrow}
+    spare = {FULL.format(name) for name in narrow}
     return {name: values for name, values in (fields | full).items() if name not in spare}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcup.cloud import COLOUR, NORMAL, SYNTHETIC, Cloud
 from pcup.io.files import MAX_COLUMNS, FormatError, shown
-from pcup.io.names import ALPHA, XYZ, canonical, distinct
+from pcup.io.names import ALPHA, XYZ, canonical, distinct, plain
 from pcup.io.numbers import as_integers, fits
 
 Columns = dict[str, np.ndarray]
@@ -81,6 +81,18 @@ def bare_columns(cloud: Cloud) -> Columns:
     if SYNTHETIC not in cloud.metadata.get("columns", ()):
         columns.pop(SYNTHETIC, None)
     return columns
+
+
+def measured_rows(fields: Columns) -> np.ndarray | slice:
+    return fields[SYNTHETIC] == 0 if SYNTHETIC in fields and fields[SYNTHETIC].ndim == 1 else slice(None)
+
+
+def intensity_name(columns: Columns) -> str | None:
+    """The column that a format with a fixed place for intensity should put there."""
+    found = [name for name in columns if plain(name) in ("intensity", "reflectance", "i", unnamed(3))]
+    return min(
+        (name for name in found if is_numeric(columns[name])), key=lambda n: plain(n) != "intensity", default=None
+    )
 
 
 def is_numeric(values: np.ndarray) -> bool:

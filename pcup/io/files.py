@@ -29,6 +29,18 @@ def naming(path: Path) -> Iterator[None]:
         raise PcupError(f"{path}: {' '.join(str(error).splitlines())}") from error
 
 
+@contextmanager
+def library_errors(kind: str) -> Iterator[None]:
+    """Around a library's parser, which meets a damaged file with whatever error its code happens to hit."""
+    try:
+        yield
+    except (PcupError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        detail = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise FormatError(f"truncated, damaged or not {kind}: {detail}") from error
+
+
 def warn(path: Path, message: str) -> None:
     warnings.warn(f"{path}: {message}", PcupWarning, stacklevel=2)
 

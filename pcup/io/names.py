@@ -7,6 +7,7 @@ from pcup.cloud import COLOUR, NORMAL, SYNTHETIC
 
 XYZ = ("x", "y", "z")
 ALPHA = "alpha"
+FULL = "{}_full"  # a field's own values, beside the coarser copy that a format's readers expect
 UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])")  # the (m) of "X (m)"
 
 _HEIGHTS = ("z", "elevation", "elev", "height", "altitude", "alt", "h", "rl")
@@ -38,6 +39,11 @@ _SPELLINGS: dict[tuple[str, ...], list[tuple[str, ...]]] = {
 def simplified(name: str) -> str:
     """A name without its letter case, unit and punctuation."""
     return re.sub(r"[\W_]", "", UNIT.sub("", name)).lower()
+
+
+def plain(name: str) -> str:
+    """`simplified`, and without the prefix that CloudCompare gives to every field."""
+    return simplified(name).removeprefix("scalar")
 
 
 def canonical(names: Sequence[str]) -> list[str]:

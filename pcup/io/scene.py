@@ -4,7 +4,7 @@ import numpy as np
 import trimesh
 
 from pcup.cloud import COLOUR, Cloud
-from pcup.io.files import FormatError, Source
+from pcup.io.files import FormatError, Source, library_errors
 from pcup.io.mesh import note_faces
 
 
@@ -16,14 +16,10 @@ def read(source: Source) -> Cloud:
 
 def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:
     kind = source.path.suffix.lower()[1:]
-    try:
+    with library_errors(kind.upper()):
         # The empty resolver keeps a GLB file from pulling in other files.
         scene = trimesh.load_scene(source.file, kind, resolver={}, process=False, skip_materials=True)  # type: ignore[arg-type]
         parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh | trimesh.PointCloud)]
-    except MemoryError:
-        raise
-    except Exception as error:  # trimesh has no error type of its own
-        raise FormatError(f"truncated or damaged, or not {kind.upper()}: {error}") from error
     if not parts:
         raise FormatError(f"has no vertices: it is truncated or empty, or not {kind.upper()}")
     xyz = np.concatenate([part.vertices for part in parts])

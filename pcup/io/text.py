@@ -7,9 +7,18 @@ import numpy as np
 
 from pcup.cloud import COLOUR, NORMAL, SYNTHETIC, Cloud
 from pcup.io import colour
-from pcup.io.columns import Columns, bare_columns, from_untyped, in_source_order, is_numeric, names_for, unnamed
+from pcup.io.columns import (
+    Columns,
+    bare_columns,
+    from_untyped,
+    in_source_order,
+    intensity_name,
+    is_numeric,
+    names_for,
+    unnamed,
+)
 from pcup.io.files import FormatError, Source, Target
-from pcup.io.names import XYZ, canonical, is_longitude, simplified
+from pcup.io.names import XYZ, canonical, is_longitude
 from pcup.io.rows import check_count, write_rows
 from pcup.io.text_cells import read_columns
 from pcup.io.text_layout import Layout, find_layout, split
@@ -110,8 +119,7 @@ def _pts_columns(columns: Columns, target: Target) -> Columns:
     if not colour.survives_8_bits(columns):
         target.left_out.append("colour finer than 8 bits")
     columns = columns | colour.converted(columns, np.uint8)
-    intensity = [name for name in columns if simplified(name) in ("intensity", "scalarintensity", unnamed(3))][:1]
-    kept = [name for name in (*XYZ, *intensity, *COLOUR, *NORMAL) if name in columns]
+    kept = [name for name in (*XYZ, intensity_name(columns), *COLOUR, *NORMAL) if name and name in columns]
     target.left_out += [name for name in columns if name not in kept]
     return {name: columns[name] for name in kept}
 

@@ -1,0 +1,161 @@
+"""Coordinates whose axes don't share a unit, such as degrees with heights in metres, to metres and back.
+
+A cloud's metadata may have `crs` (WKT or "EPSG:code") and, from a LAS file's GeoTIFF keys, `xy_unit` and `z_unit`
+(in metres) and `vertical_crs`.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from pcup.cloud import Cloud
+from pcup.errors import PcupWarning
+
+if TYPE_CHECKING:
+    import pyproj
+
+# GeoTIFF keys, and its codes for units of length.
+_MODEL, _GEOGRAPHIC, _PROJECTED, _XY_UNIT, _VERTICAL, _Z_UNIT = 1024, 2048, 3072, 3076, 4096, 4099
+_METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
+_EPSG_CODES = range(1024, 32767)
+_MARGIN = 2.0  # degrees by which a survey may overstep its projection's area of use
+
+
+class Frame(Protocol):
+    @property
+    def metres_per_unit(self) -> float:
+        """Of the file's z."""
+
+    def to_metric(self, xyz: np.ndarray) -> np.ndarray: ...
+
+    def from_metric(self, xyz: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class MixedUnits:
+    metres_per_xy_unit: float
+    metres_per_unit: float
+
+    def to_metric(self, xyz: np.ndarray) -> np.ndarray:
+        return xyz * np.array([self.metres_per_xy_unit, self.metres_per_xy_unit, self.metres_per_unit])
+
+    def from_metric(self, xyz: np.ndarray) -> np.ndarray:
+        return xyz / np.array([self.metres_per_xy_unit, self.metres_per_xy_unit, self.metres_per_unit])
+
+
+@dataclass(frozen=True)
+class Geographic:
+    """Longitude and latitude on a map centred on the cloud, which keeps shapes and leaves z pointing up."""
+
+    projection: "pyproj.Proj"
+    degrees_per_unit: float
+    west: float  # -180, or 0 where the file's longitudes run to 360
+    metres_per_unit: float
+
+    def to_metric(self, xyz: np.ndarray) -> np.ndarray:
+        east, north = self.projection(xyz[:, 0] * self.degrees_per_unit, xyz[:, 1] * self.degrees_per_unit)
+        return np.stack([east, north, xyz[:, 2] * self.metres_per_unit], axis=1)
+
+    def from_metric(self, xyz: np.ndarray) -> np.ndarray:
+        longitude, latitude = self.projection(xyz[:, 0], xyz[:, 1], inverse=True)
+        longitude = np.where(longitude < self.west, longitude + 360, longitude)
+        angles = np.stack([longitude, latitude], axis=1) / self.degrees_per_unit
+        return np.column_stack([angles, xyz[:, 2] / self.metres_per_unit])
+
+
+def from_geo_keys(keys: dict[int, int]) -> dict[str, Any]:
+    """A cloud's metadata from a GeoTIFF key directory."""
+    # A projection that the file defines itself also names the geographic system under it.
+    projected = _PROJECTED in keys or keys.get(_MODEL) == 1
+    code = keys.get(_PROJECTED if projected else _GEOGRAPHIC, 0)
+    found = {
+        "crs": f"EPSG:{code}" if code in _EPSG_CODES else None,
+        "vertical_crs": f"EPSG:{keys[_VERTICAL]}" if keys.get(_VERTICAL, 0) in _EPSG_CODES else None,
+        "xy_unit": _METRES.get(keys.get(_XY_UNIT, 0)),
+        "z_unit": _METRES.get(keys.get(_Z_UNIT, 0)),
+    }
+    return {key: value for key, value in found.items() if value}
+
+
+def parsed(text: str | None) -> "pyproj.CRS | None":
+    if not text:
+        return None
+    import pyproj
+
+    try:
+        return pyproj.CRS.from_user_input(text)
+    except (pyproj.exceptions.CRSError, UnicodeError):
+        return None
+
+
+def metric_frame(cloud: Cloud) -> Frame | None:
+    """The conversion to metres, or None where x, y and z share a unit or the CRS can't be the points' own."""
+    metadata = cloud.metadata
+    if not any(key in metadata for key in ("crs", "xy_unit")):
+        return None
+    crs = parsed(metadata.get("crs"))
+    if crs is None and metadata.get("crs"):
+        _distrust("PROJ doesn't know the file's coordinate reference system")
+    xyz = cloud.xyz[np.isfinite(cloud.xyz).all(axis=1) & cloud.xyz.any(axis=1)]
+    if not len(xyz):
+        return None
+    z_unit = metadata.get("z_unit") or _z_unit(crs) or _z_unit(parsed(metadata.get("vertical_crs")))
+    if crs is not None and crs.is_geographic:
+        return _geographic(crs, xyz, z_unit or 1.0)
+    xy_unit = metadata.get("xy_unit") or (crs.axis_info[0].unit_conversion_factor if crs and crs.axis_info else None)
+    # The two kinds of foot differ by two parts in a million, which no surface notices.
+    if not xy_unit or not z_unit or abs(xy_unit / z_unit - 1) < 1e-4:
+        return None
+    if crs is not None and not _within_area_of_use(crs, np.median(xyz[:, :2], axis=0) * xy_unit):
+        _distrust(f"the file says {crs.name}, but its points lie outside that system's area")
+        return None
+    return MixedUnits(xy_unit, z_unit)
+
+
+def _distrust(reason: str) -> None:
+    warnings.warn(f"{reason}, so x, y and z are taken to share one unit", PcupWarning, stacklevel=3)
+
+
+def _z_unit(crs: "pyproj.CRS | None") -> float | None:
+    axes = crs.axis_info if crs is not None else []
+    return next((axis.unit_conversion_factor for axis in axes if axis.direction in ("up", "down")), None)
+
+
+def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float) -> Geographic | None:
+    import pyproj
+
+    degrees_per_unit = float(np.degrees(crs.axis_info[0].unit_conversion_factor))
+    longitude, latitude = xyz[:, 0] * degrees_per_unit, xyz[:, 1] * degrees_per_unit
+    # A site's local metres can be small enough to pass for degrees, but would then span whole countries, dead flat.
+    span = float(np.ptp(latitude))
+    is_site = span > 2 and np.ptp(xyz[:, 2]) < 10 * span
+    if np.abs(longitude).max() > 360 or np.abs(latitude).max() > 90 or is_site or crs.ellipsoid is None:
+        _distrust(f"the file says {crs.name}, but its coordinates are not degrees")
+        return None
+    radians = np.radians(longitude)
+    centre = np.degrees(np.arctan2(np.sin(radians).mean(), np.cos(radians).mean()))  # right across the date line too
+    axes = {"a": crs.ellipsoid.semi_major_metre, "b": crs.ellipsoid.semi_minor_metre}
+    projection = pyproj.Proj(proj="tmerc", lon_0=float(centre), lat_0=float(latitude.mean()), **axes)
+    return Geographic(projection, degrees_per_unit, 0.0 if longitude.max() > 180 else -180.0, z_unit)
+
+
+def _within_area_of_use(crs: "pyproj.CRS", metres: np.ndarray) -> bool:
+    import pyproj
+
+    plane = crs.sub_crs_list[0] if crs.is_compound else crs
+    plane = plane.source_crs or plane if plane.is_bound else plane
+    area = plane.area_of_use
+    if area is None and (code := plane.to_json_dict().get("id")):  # WKT 1 has the code but not the area
+        area = known.area_of_use if (known := parsed(f"{code['authority']}:{code['code']}")) else None
+    if area is None or not plane.is_projected:
+        return True
+    try:
+        to_degrees = pyproj.Transformer.from_crs(plane, plane.geodetic_crs, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        return True
+    longitude, latitude = to_degrees.transform(*metres / plane.axis_info[0].unit_conversion_factor)
+    width = (area.east - area.west) % 360 or 360
+    in_longitude = (longitude - area.west + _MARGIN) % 360 <= width + 2 * _MARGIN
+    return bool(in_longitude and area.south - _MARGIN <= latitude <= area.north + _MARGIN)

@@ -1,0 +1,109 @@
+"""LAS and LAZ, through laspy. COPC is read as the LAZ file that it is."""
+
+from copy import deepcopy
+from typing import Any
+
+import laspy
+import lazrs
+import numpy as np
+from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
+from laspy.vlrs.vlrlist import VLRList
+
+from pcup.cloud import Cloud
+from pcup.io.columns import measured_rows
+from pcup.io.crs import from_geo_keys, parsed
+from pcup.io.files import FormatError, Source, Target, library_errors
+from pcup.io.las_checks import check_points, check_records
+from pcup.io.las_fields import arrange, fields_of, point_format_for
+from pcup.io.las_grid import Grid, choose_grid
+
+_CHUNK = 1 << 20  # points
+_MAX_EXTRA_DIMENSIONS = 341  # what one extra bytes record can describe
+
+
+def read(source: Source) -> Cloud:
+    check_records(source)
+    with library_errors("LAS"), laspy.open(source.file, closefd=False) as reader:
+        header = reader.header
+        check_points(source, header)
+        if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+            raise FormatError(f"damaged: its scales are {header.scales} and its offsets {header.offsets}")
+        # In chunks, so that memory follows the points that are there, not those that the header claims.
+        chunks = [points.array for points in reader.chunk_iterator(_CHUNK)]
+        array = np.concatenate([np.empty(0, header.point_format.dtype()), *chunks])
+        if len(array) != header.point_count:
+            raise FormatError(
+                f"truncated: the header declares {header.point_count:,} points, but there are {len(array):,}"
+            )
+        points = laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
+        xyz = np.stack([array[axis] for axis in "XYZ"], axis=1) * header.scales + header.offsets
+        return Cloud(xyz, fields_of(points), {"las_header": header, **_crs(header)})
+
+
+def _crs(header: laspy.LasHeader) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    records = [*header.vlrs, *(header.evlrs or ())]
+    for record in records:
+        if isinstance(record, GeoKeyDirectoryVlr):
+            found |= from_geo_keys({key.id: key.value_offset for key in record.geo_keys if not key.tiff_tag_location})
+    for record in records:
+        if isinstance(record, WktCoordinateSystemVlr) and record.string.strip("'\" \0"):
+            found["crs"] = record.string
+    return found
+
+
+def write(target: Target, cloud: Cloud) -> None:
+    finite = np.isfinite(cloud.xyz).all(axis=1)
+    if not finite.all():
+        target.left_out.append(f"{np.count_nonzero(~finite):,} points without finite coordinates")
+        cloud = cloud.select(finite)
+    if target.path.name.lower().endswith(".copc.laz"):
+        target.left_out.append("the COPC index (this is plain LAZ)")
+    header = _header(cloud, target)
+    former = Grid(header.scales, header.offsets) if "las_header" in cloud.metadata else None
+    grid = choose_grid(cloud.xyz, cloud.xyz[measured_rows(cloud.fields)], former)
+    header.scales, header.offsets = grid
+    try:
+        _write_points(target, header, cloud, grid)
+    except (laspy.LaspyException, lazrs.LazrsError, OverflowError, ValueError) as error:
+        raise FormatError(f"can't write: {error}") from error
+
+
+def _header(cloud: Cloud, target: Target) -> laspy.LasHeader:
+    if "las_header" in cloud.metadata:
+        header = deepcopy(cloud.metadata["las_header"])
+        header.vlrs[:] = [record for record in header.vlrs if not _is_index(record)]
+        header.evlrs = VLRList(record for record in header.evlrs or () if not _is_index(record))
+        if header.version.minor == 0:  # laspy writes 1.1 onwards, which has the same records
+            header.version = laspy.header.Version(1, 1)
+    else:
+        header = laspy.LasHeader(version="1.4", point_format=point_format_for(cloud))
+        header.global_encoding.wkt = True  # required of point formats 6 to 10
+        if crs := parsed(cloud.metadata.get("crs")):
+            header.vlrs.append(WktCoordinateSystemVlr(crs.to_wkt("WKT1_GDAL") or crs.to_wkt()))
+        elif cloud.metadata.get("crs"):
+            target.left_out.append("a coordinate reference system that PROJ doesn't know")
+    header.generating_software = "pcup"
+    return header
+
+
+def _is_index(record: laspy.VLR) -> bool:
+    """COPC's octree and LAStools' quadtree say where each point lay in the old file."""
+    return record.user_id == "copc" or (record.user_id, record.record_id) == ("LAStools", 30)
+
+
+def _write_points(target: Target, header: laspy.LasHeader, cloud: Cloud, grid: Grid) -> None:
+    stored = arrange(cloud, header, target.left_out)
+    if len(list(header.point_format.extra_dimensions)) > _MAX_EXTRA_DIMENSIONS:
+        raise FormatError(f"LAS holds {_MAX_EXTRA_DIMENSIONS} extra fields at most; use .ply or .pcd")
+    compress = target.encoding == "binary_compressed"
+    with laspy.LasWriter(target.file, header, compress, closefd=False, encoding_errors="ignore") as writer:
+        for start in range(0, len(cloud), _CHUNK):
+            steps = grid.steps(cloud.xyz[start : start + _CHUNK]).astype(np.int32)
+            points = laspy.ScaleAwarePointRecord.zeros(len(steps), header=header)
+            points["X"], points["Y"], points["Z"] = steps.T
+            for name, values in stored.items():
+                points[name] = values[start : start + _CHUNK]
+            writer.write_points(points)
+        if header.evlrs:
+            writer.write_evlrs(header.evlrs)
