@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pcup.geometry.frames import use_kernels
 from pcup.geometry.jit import kernel
+from pcup.models import backward
 from pcup.models.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, store
 
 
@@ -15,6 +16,8 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
 
     nodes: [N, 2C]; index: [N, K]; edges: [N, K, F]; weight: [C, F]. Returns [N, C].
     """
+    if backward.applies(nodes, len(weight)):
+        return backward.edge_max(nodes, index, edges, weight)
     if not _fits(nodes, edges, weight):
         own, other = nodes.chunk(2, -1)
         return F.relu(own + (other[index] + F.linear(edges, weight)).amax(1))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pcup.geometry import frames
 from pcup.geometry.frames import BROOD, CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES, NEIGHBOURS, Graph
+from pcup.models import backward
 from pcup.models.aggregation import edge_max, edge_pool
 from pcup.models.layers import Linear, rms_norm
 from pcup.models.network import LocalNetwork
@@ -135,7 +136,7 @@ class LocalPUGCN(LocalNetwork):
         children = frames.place_children(points, graph, offsets)
         index = frames.child_neighbours(children.detach(), graph, c.child_k)
         for refiner in self.refiners:
-            h, move = refiner(h, offsets.view(-1, 3), index, frames.child_edges(children, graph, index))
+            h, move = refiner(h, offsets.view(-1, 3), index, backward.child_edges(children, graph, index))
             offsets = offsets + free * move.view(n, BROOD, 3)
             children = frames.place_children(points, graph, offsets)
         return children

@@ -1,0 +1,35 @@
+"""Networks by the name of their architecture."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import pcup.models
+from pcup.models.network import ARCHITECTURES, Network
+
+LARGEST_SETTING = 1024
+
+
+def architectures() -> dict[str, type[Network]]:
+    """Every network in a file of this package, and any other that has been imported."""
+    for module in pkgutil.iter_modules(pcup.models.__path__):
+        import_module(f"pcup.models.{module.name}")
+    return ARCHITECTURES
+
+
+def build_network(architecture: str, settings: Mapping[str, Any]) -> Network:
+    """A network with fresh weights. Raises ValueError for a name or a setting that it doesn't have."""
+    if architecture not in architectures():
+        raise ValueError(f"unknown architecture {architecture!r}; there are {', '.join(sorted(ARCHITECTURES))}")
+    kind = ARCHITECTURES[architecture]
+    defaults = dataclasses.asdict(kind.Config())
+    for name, value in settings.items():
+        if name not in defaults:
+            raise ValueError(f"{architecture} has no setting {name!r}; it has {', '.join(defaults) or 'none'}")
+        if type(value) is not type(defaults[name]):
+            raise ValueError(f"{name} must be a value like {defaults[name]!r}, not {value!r}")
+        if isinstance(value, int) and not 0 <= value <= LARGEST_SETTING:
+            raise ValueError(f"{name} must be 0 to {LARGEST_SETTING}, not {value}")
+    return kind(kind.Config(**settings))
