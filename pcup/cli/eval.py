@@ -9,7 +9,6 @@ from click.core import ParameterSource
 
 from pcup.atomic import replacing
 from pcup.cli.messages import printable, progress_bar, say
-from pcup.errors import PcupError
 
 if TYPE_CHECKING:
     from pcup.evaluation.results import Results
@@ -118,18 +117,14 @@ def evaluate(
 
 
 def _check_outputs(outputs: list[Path], sources: list[Path], models: list[Path], force: bool) -> None:
+    from pcup.cli.destinations import check_free, identity
     from pcup.evaluation.pairing import files_in
 
-    inputs = [file for source in sources for file in files_in(source)] + models
-    if len({path.resolve() for path in outputs}) < len(outputs):
+    inputs = {identity(file) for source in sources for file in files_in(source)} | set(map(identity, models))
+    if len(set(map(identity, outputs))) < len(outputs):
         raise click.UsageError("--json, --csv and --report each need a place of their own")
     for path in set(outputs) - {STDOUT}:
-        if not path.resolve().parent.is_dir():
-            raise PcupError(f"{path}: its folder does not exist")
-        if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
-            raise PcupError(f"{path}: is an input, and pcup never overwrites one")
-        if path.exists() and not force:
-            raise PcupError(f"{path}: exists; --force replaces it")
+        check_free(path, force, inputs)
 
 
 def _print_tables(results: "Results") -> None:

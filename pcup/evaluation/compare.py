@@ -39,6 +39,8 @@ class Settings:
                 "HD: the largest distance in either direction.",
             ]
         lines.append("P2F: distance to the mesh, where there is one, in the files' units; its mean pools all points.")
+        if self.uniformity:
+            lines.append("Uniformity: PU-GAN's, on 1,000 geodesic disks of each size, in the files' units.")
         return [*lines, f"F-score: within {within}. Higher is better here, and lower everywhere else."]
 
 

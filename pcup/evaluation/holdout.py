@@ -14,7 +14,8 @@ Upsampler = Callable[[np.ndarray, int], np.ndarray]  # points [N, 3] and a count
 
 NOTHING, MIDPOINTS = "do nothing", "midpoints"
 FEWEST = 16  # points on either side of the split
-PLANE_POINTS = 8
+FITTED = 16  # points that stand for the surface around a point
+RIDGE = 1e-3 * np.eye(6)  # keeps the fit sane where they lie on a line
 BLOCK = 1 << 16
 
 
@@ -33,7 +34,7 @@ class Trial:
 class Holdout:
     kept: np.ndarray
     hidden: np.ndarray
-    roughness: float  # the mean distance from a hidden point to the plane through its neighbours
+    roughness: float  # the mean distance from a hidden point to the surface through its neighbours
     trials: dict[str, Trial]
 
 
@@ -64,22 +65,29 @@ def hold_out(points: np.ndarray, methods: dict[str, Upsampler], ratio: float = 4
         new = output.data[output.indices[given.distances(output)[output.indices] > 0]]
         strays = scan.query(new, workers=-1)[0]
         if len(new):
-            off_surface = _plane_distances(new, scan, skip=0).mean()
+            off_surface = _off_surface(new, scan, skip=0).mean()
             figures |= {"stray": strays.mean(), "stray_p95": np.percentile(strays, 95), "off_surface": off_surface}
         trials[name] = Trial(output.n, {key: float(value) for key, value in figures.items()}, gaps, new, strays)
-    return Holdout(kept, hidden, float(_plane_distances(hidden[wanted.indices], scan, skip=1).mean()), trials)
+    return Holdout(kept, hidden, float(_off_surface(hidden[wanted.indices], scan, skip=1).mean()), trials)
 
 
-def _plane_distances(points: np.ndarray, scan: Tree, skip: int) -> np.ndarray:
-    """From each point to the plane that best fits its nearest points in `scan`, after the first `skip`."""
+def _off_surface(points: np.ndarray, scan: Tree, skip: int) -> np.ndarray:
+    """From each point to a quadric fitted to its nearest points in `scan`, after the first `skip`.
+
+    A plane would not do: it cuts through a curved surface just as midpoints do, and would favour them.
+    """
     distances = np.empty(len(points))
     for start in range(0, len(points), BLOCK):
         block = points[start : start + BLOCK]
-        around = scan.data[scan.query(block, k=np.arange(PLANE_POINTS) + 1 + skip, workers=-1)[1]] - block[:, None]
-        centre = around.mean(axis=1)
-        around -= centre[:, None]
-        normals = np.linalg.eigh(around.transpose(0, 2, 1) @ around)[1][..., 0]
-        distances[start : start + BLOCK] = np.abs((centre * normals).sum(axis=1))
+        reach, rows = scan.query(block, k=np.arange(FITTED) + 1 + skip, workers=-1)
+        local = (np.concatenate([block[:, None], scan.data[rows]], axis=1) - block[:, None]) / reach[:, -1:, None]
+        local -= local[:, 1:].mean(axis=1, keepdims=True)  # [B, 1 + FITTED, 3]: the point, then its neighbours
+        axes = np.linalg.eigh(local[:, 1:].mT @ local[:, 1:])[1]
+        height, u, v = np.moveaxis(local @ axes, 2, 0)
+        terms = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=2)
+        fit = np.linalg.solve(terms[:, 1:].mT @ terms[:, 1:] + RIDGE, terms[:, 1:].mT @ height[:, 1:, None])
+        above = np.abs(height[:, 0] - (terms[:, :1] @ fit)[:, 0, 0]) * reach[:, -1]
+        distances[start : start + BLOCK] = np.minimum(above, reach[:, 0])  # beyond its points, a quadric runs wild
     return distances
 
 
@@ -90,8 +98,8 @@ def summarise(holdout: Holdout, name: str, pictures: bool = False) -> Results:
         "Distances are in the scan's units, as the mean and the 95th percentile. Lower is better.",
         "Gap: from a hidden point to the result. Gap left: that mean, as a share of doing nothing.",
         "Stray: from a new point to the nearest point of the whole scan.",
-        "Off surface: from a new point to the plane through the scan around it.",
-        f"The hidden points themselves lie {holdout.roughness:.4g} off surface: the scan's noise and fine detail.",
+        "Off surface: from a new point to a curved patch fitted to the whole scan around it.",
+        f"The hidden points themselves lie {holdout.roughness:.3g} off surface: the scan's noise and fine detail.",
     ]
     rows = [Row(name, method, trial.count, trial.figures) for method, trial in holdout.trials.items()]
     results = Results(f"Hold-out test of {name}", "world", convention, rows=rows)

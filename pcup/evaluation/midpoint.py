@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from pcup.errors import PcupError
 from pcup.geometry.fps import farthest
 
 NEIGHBOURS = 10
-MOST_RATIO = 4  # of one pass; there are at least NEIGHBOURS / 2 midpoints for each point
+MOST_RATIO = 4  # of one pass
 
 
 def midpoints(points: np.ndarray, count: int) -> np.ndarray:
@@ -24,10 +25,12 @@ def midpoints(points: np.ndarray, count: int) -> np.ndarray:
         a, b = np.divmod(
             np.unique(np.minimum(own, neighbours) * len(points) + np.maximum(own, neighbours)), len(points)
         )
-        candidates = (points[a] + points[b]) / 2
-        gaps = torch.from_numpy(tree.query(candidates, workers=-1)[0] ** 2)
-        weights = torch.from_numpy((reach[a, -1] + reach[b, -1]) ** -2)
-        wanted = min(count - len(points), (MOST_RATIO - 1) * len(points), len(candidates))
-        picks = farthest(torch.from_numpy(candidates), wanted, gaps=gaps, weights=weights)
+        candidates, first = np.unique((points[a] + points[b]) / 2, axis=0, return_index=True)  # on a grid, many meet
+        gaps = tree.query(candidates, workers=-1)[0] ** 2
+        weights = torch.from_numpy((reach[a, -1] + reach[b, -1])[first] ** -2)
+        wanted = min(count - len(points), (MOST_RATIO - 1) * len(points), int(np.count_nonzero(gaps)))
+        if not wanted:
+            raise PcupError("the points are too close together to have midpoints")
+        picks = farthest(torch.from_numpy(candidates), wanted, gaps=torch.from_numpy(gaps), weights=weights)
         points = np.concatenate([points, candidates[picks.numpy()]])
     return points

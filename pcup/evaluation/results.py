@@ -77,16 +77,22 @@ class Results:
         if len({row.method for row in self.rows}) > 1:
             labels.append("method")
 
+        formats = {name: self._format(name) for name in columns}
+
         def cells(row: Row) -> list[str]:
-            figures = (self._number(name, row.figures.get(name, math.nan)) for name in columns)
+            values = {name: row.figures.get(name, math.nan) for name in columns}
+            figures = ("-" if math.isnan(value) else format(value, formats[name]) for name, value in values.items())
             return [*(getattr(row, label) for label in labels), f"{row.points:,}" if row.points else "", *figures]
 
-        footer = [cells(row) for row in self.means] if self.expected > 1 else []
+        footer = [cells(row) for row in self.means] if self.expected > 1 or self.errors else []
         return Table(title, len(labels), [*labels, "points", *columns.values()], list(map(cells, self.rows)), footer)
 
-    def _number(self, name: str, value: float) -> str:
-        if math.isnan(value):
-            return "-"
+    def _format(self, name: str) -> str:
+        """One format for a column, so that its digits line up. Distances keep three significant ones."""
         if name == "gap_ratio":
-            return f"{value:.0%}"
-        return f"{value:.3f}" if name == "fscore" or (self.units == "paper" and value < 1e6) else f"{value:.4g}"
+            return ".0%"
+        sizes = [row.figures[name] for row in self.rows if row.figures.get(name, 0) > 0]
+        if name == "fscore" or self.units == "paper" or not sizes:
+            return ".3f"
+        decimals = 2 - math.floor(math.log10(min(sizes)))
+        return f".{max(decimals, 0)}f" if decimals <= 8 else ".2e"

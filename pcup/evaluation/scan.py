@@ -11,7 +11,9 @@ from pcup.errors import PcupError
 from pcup.evaluation.holdout import hold_out, summarise
 from pcup.evaluation.loading import read_valid
 from pcup.evaluation.results import Results
+from pcup.models.checkpoint import load_model
 from pcup.pipeline.api import upsample
+from pcup.pipeline.devices import choose_device
 
 
 def try_models(
@@ -24,12 +26,14 @@ def try_models(
     progress: Callable[[float], None],
 ) -> Results:
     """`options` go to `pcup.upsample`."""
+    choose_device(options.get("device", "auto"))  # a wrong device or model is refused before the long work
+    networks = [load_model(model) for model in models]
 
     def run(index: int, points: np.ndarray, count: int) -> np.ndarray:
         def advance(share: float) -> None:
             progress((index + share) / len(models))
 
-        return upsample(points, points=count, model=models[index], seed=seed, progress=advance, **options)
+        return upsample(points, points=count, model=networks[index], seed=seed, progress=advance, **options)
 
     points = read_valid(path).xyz
     try:

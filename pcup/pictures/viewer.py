@@ -1,5 +1,8 @@
 """Open3D's window on several clouds, shown one at a time from the same viewpoint."""
 
+import ctypes
+import os
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -32,7 +35,7 @@ def show(clouds: list[Cloud], on_switch: Callable[[int], None]) -> None:
     open3d = load_open3d()
     open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
     window = open3d.visualization.VisualizerWithKeyCallback()
-    if not window.create_window("pcup view", *WINDOW):
+    if not (_has_display() and window.create_window("pcup view", *WINDOW)):
         raise PcupError(
             "can't open a window: the viewer needs a display with OpenGL. "
             "`pcup upsample --preview out.png` draws a picture without one"
@@ -63,6 +66,15 @@ def show(clouds: list[Cloud], on_switch: Callable[[int], None]) -> None:
     on_switch(shown)
     window.run()
     window.destroy_window()
+
+
+def _has_display() -> bool:
+    """Without one, Open3D 0.20 on Linux reports success, draws off screen and waits for ever for a key."""
+    if sys.platform != "linux" or os.environ.get("WAYLAND_DISPLAY"):
+        return True
+    x11 = ctypes.CDLL("libX11.so.6")  # Open3D has loaded it already
+    x11.XOpenDisplay.restype = ctypes.c_void_p
+    return bool(x11.XOpenDisplay(None))  # left open: an X server may reset when its last client leaves
 
 
 def _shape(open3d: ModuleType, cloud: Cloud, origin: np.ndarray, towards: np.ndarray) -> Any:
