@@ -138,8 +138,9 @@ def _colour_likeness(triple: Sequence[np.ndarray]) -> float:
         return 0.0
     tops = [float(column.max()) for column in triple]
     whole = [fits(column, np.uint8) for column in triple]
-    # Labels, return numbers and rings are small whole numbers too, but three of them don't all reach this high.
-    if not (min(tops) >= 64 if all(whole) else max(tops) <= 1 and not any(whole)):
+    # Labels and return numbers are small whole numbers too. A channel of colour is either unused or reaches higher.
+    bright = max(tops) >= 64 and all(top == 0 or top >= 32 for top in tops)
+    if not (bright if all(whole) else max(tops) <= 1 and not any(whole)):
         return 0.0
     sample = np.stack([column[:: len(column) // 4096 + 1] for column in triple], dtype=np.float64)
     return 1 / (1 + float(np.ptp(sample, axis=0).mean()) / max(tops))

@@ -136,8 +136,8 @@ def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float) -> Geographic
         return None
     radians = np.radians(longitude)
     centre = np.degrees(np.arctan2(np.sin(radians).mean(), np.cos(radians).mean()))  # right across the date line too
-    axes = {"a": crs.ellipsoid.semi_major_metre, "b": crs.ellipsoid.semi_minor_metre}
-    projection = pyproj.Proj(proj="tmerc", lon_0=float(centre), lat_0=float(latitude.mean()), **axes)
+    major, minor = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
+    projection = pyproj.Proj(proj="tmerc", lon_0=float(centre), lat_0=float(latitude.mean()), a=major, b=minor)
     return Geographic(projection, degrees_per_unit, 0.0 if longitude.max() > 180 else -180.0, z_unit)
 
 

@@ -33,7 +33,7 @@ def read(source: Source) -> Cloud:
             scans = [root["data3D"][index] for index in range(root["data3D"].childCount())]
             count = sum(scan["points"].childCount() for scan in scans)
             source.require(count // MAX_POINTS_PER_BYTE, count)
-            parts = [_posed(_read_scan(image, scan), scan) for scan in scans if scan["points"].childCount()]
+            parts = [_posed(_read_scan(source, image, scan), scan) for scan in scans if scan["points"].childCount()]
             crs = root["coordinateMetadata"].value().strip() if root.isDefined("coordinateMetadata") else ""
             if root.isDefined("images2D") and root["images2D"].childCount():
                 warn(source.path, "its photographs are not carried")
@@ -53,10 +53,12 @@ def _type_of(node: Any) -> np.dtype | None:
     return np.dtype(np.float64) if isinstance(node, libe57.ScaledIntegerNode) else None
 
 
-def _read_scan(image: Any, scan: Any) -> Columns:
+def _read_scan(source: Source, image: Any, scan: Any) -> Columns:
     prototype = libe57.StructureNode(scan["points"].prototype())
     nodes = {prototype[index].elementName(): prototype[index] for index in range(prototype.childCount())}
     types = {name: dtype for name, node in nodes.items() if (dtype := _type_of(node)) is not None}
+    if unread := [name for name in nodes if name not in types]:
+        warn(source.path, f"left out fields that are not plain numbers: {', '.join(unread)}")
     arrays = {name: carrier(dtype) for name, dtype in types.items()}
     chunks = {name: [np.empty(0, dtype)] for name, dtype in types.items()}
     reader, total = scan["points"].reader(buffers(image, arrays)), 0

@@ -104,7 +104,7 @@ def _describe(image: Any, cloud: Cloud, columns: Columns) -> Any:
 
 
 def _limits(columns: Columns) -> dict[str, float]:
-    limits = {}
+    limits: dict[str, float] = {}
     for name, values in columns.items():
         finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         limits |= {f"{name}Minimum": float(finite.min()), f"{name}Maximum": float(finite.max())}

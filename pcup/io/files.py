@@ -80,6 +80,8 @@ class Source:
         while line := self.file.readline(MAX_HEADER_BYTES + 1):
             if self.file.tell() > MAX_HEADER_BYTES:
                 raise FormatError(f"no {last} line within the first 1 MiB, which is the limit for a header")
+            if b"\r" in line.strip():
+                raise FormatError("its lines end in a bare carriage return; save it with Unix or Windows line endings")
             yield line.decode("utf-8-sig", UNDECODABLE).strip()
         raise FormatError(f"truncated: the header ends before its {last} line")
 

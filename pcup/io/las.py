@@ -96,6 +96,10 @@ def _write_points(target: Target, header: laspy.LasHeader, cloud: Cloud, grid: G
     stored = arrange(cloud, header, target.left_out)
     if len(list(header.point_format.extra_dimensions)) > _MAX_EXTRA_DIMENSIONS:
         raise FormatError(f"LAS holds {_MAX_EXTRA_DIMENSIONS} extra fields at most; use .ply or .pcd")
+    for record in header.vlrs.get("ExtraBytesVlr"):
+        for entry in record.extra_bytes_structs:
+            if entry.data_type:  # the ranges are optional, and laspy would take them from the first point alone
+                entry.options &= ~(entry.MIN_BIT_MASK | entry.MAX_BIT_MASK)
     compress = target.encoding == "binary_compressed"
     with laspy.LasWriter(target.file, header, compress, closefd=False, encoding_errors="ignore") as writer:
         for start in range(0, len(cloud), _CHUNK):

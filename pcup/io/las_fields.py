@@ -2,7 +2,7 @@
 
 import laspy
 import numpy as np
-from laspy.point.dims import DimensionInfo, DimensionKind
+from laspy.point.dims import DimensionInfo
 
 from pcup.cloud import COLOUR, Cloud
 from pcup.io import colour
@@ -52,7 +52,8 @@ def arrange(cloud: Cloud, header: laspy.LasHeader, left_out: list[str]) -> Colum
             continue
         stored[entry.name] = squeezed = _squeezed(values, entry)
         if squeezed is not values and not np.array_equal(squeezed, values, equal_nan=True):
-            (stored if FULL.format(name) in dimensions else spare)[FULL.format(entry.name)] = values
+            full = FULL.format(entry.name)
+            (stored if full in dimensions else spare)[full] = values
     ones = np.ones(len(cloud), np.uint8)  # returns count from 1
     return {"return_number": ones, "number_of_returns": ones} | stored | _as_extra_bytes(cloud, spare, header)
 
@@ -67,16 +68,18 @@ def _is_16_bit(fields: Columns) -> bool:
 
 def _squeezed(values: np.ndarray, entry: DimensionInfo) -> np.ndarray:
     """The nearest values that a dimension can hold."""
-    if entry.kind == DimensionKind.FloatingPoint or entry.scales is not None or entry.offsets is not None:
-        return (
-            values if entry.dtype is None or entry.scales is not None else values.astype(entry.dtype.base, copy=False)
-        )
-    if not len(values) or (values.dtype.kind in "biu" and entry.min <= values.min() <= values.max() <= entry.max):
+    if entry.is_scaled or not len(values):
         return values
+    dtype = np.dtype(np.uint8) if entry.dtype is None else entry.dtype.base  # none for a few bits of a byte
+    if dtype.kind == "f":
+        return values.astype(dtype, copy=False)
+    low, high = (0, entry.max) if entry.dtype is None else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if values.dtype.kind in "biu" and low <= int(values.min()) <= int(values.max()) <= high:
+        return values.astype(dtype, copy=False)
     clean = np.nan_to_num(values.astype(np.float64))
     if entry.name == "intensity" and clean.max() <= 1:
-        clean = clean * entry.max  # LAS spreads intensity over 16 bits
-    return np.rint(clean).clip(entry.min, entry.max).astype(entry.dtype.base if entry.dtype else np.uint8)
+        clean = clean * high  # LAS spreads intensity over 16 bits
+    return np.rint(clean).clip(low, high).astype(dtype)
 
 
 def _as_extra_bytes(cloud: Cloud, spare: Columns, header: laspy.LasHeader) -> Columns:

@@ -34,7 +34,8 @@ def write(target: Target, cloud: Cloud) -> None:
     if cloud.metadata.get("records"):
         columns = numeric_only(in_source_order(cloud), target.left_out)
         types = [coordinate_type(cloud.xyz)] * 3 + [values.dtype for values in list(columns.values())[3:]]
-        dtype, shape = np.dtype(list(zip(columns, types, strict=True))), [len(cloud)]
+        dtype: np.dtype = np.dtype(list(zip(columns, types, strict=True)))
+        shape = [len(cloud)]
     else:
         columns = numeric_only(bare_columns(cloud), target.left_out)
         dtype = np.dtype(np.float32 if all(fits(values, np.float32) for values in columns.values()) else np.float64)

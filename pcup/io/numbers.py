@@ -7,7 +7,7 @@ CHUNK = 1 << 15  # rows at a time: few enough to stay in the cache
 EXACT_IN_FLOAT64 = 2**53
 
 # Rounding that moves points by less than this share of the cloud's extent is far below any scan's spacing.
-HARMLESS_ROUNDING = 1e-5
+HARMLESS_ROUNDING = 1e-6
 
 
 def fits(values: np.ndarray, dtype: DTypeLike) -> bool:

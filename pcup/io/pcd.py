@@ -116,11 +116,10 @@ def _read_ascii(source: Source, header: Header) -> list[np.ndarray]:
     if lines and len(lines[0].split()) < sum(map(_width, header.types)):
         _drop_padding(header)
     columns = iter(read_rows(lines, sum(map(_width, header.types))))
-    fields = []
-    for name, dtype in zip(header.names, header.types, strict=True):
-        values = np.stack([next(columns) for _ in range(_width(dtype))], axis=1) if dtype.shape else next(columns)
-        fields.append(as_declared(name, values, dtype.base))
-    return fields
+    fields = [
+        np.stack([next(columns) for _ in range(*t.shape)], axis=1) if t.shape else next(columns) for t in header.types
+    ]
+    return as_declared(header.names, fields, [dtype.base for dtype in header.types])
 
 
 def _read_binary(source: Source, header: Header) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from pcup.io.files import MAX_COLUMNS, FormatError, Source, shown, warn, whole_number
 from pcup.io.lists import Lists, ragged_numbers, take_lists
 from pcup.io.records import read_records
-from pcup.io.rows import as_declared, check_count, filled_lines, read_rows
+from pcup.io.rows import as_declared, cast, check_count, filled_lines, read_rows
 
 ENCODINGS = {"ascii": "ascii", "binary": "binary_little_endian", "binary_big_endian": "binary_big_endian"}
 TYPES = {
@@ -195,8 +195,8 @@ def _length_struct(dtype: np.dtype) -> struct.Struct:
 
 def _read_ascii(lines: list[str], element: Element) -> Values:
     if not any(entry.length_type for entry in element.properties):
-        columns = zip(element.properties, read_rows(lines, len(element.properties)), strict=True)
-        return [as_declared(entry.name, values, entry.dtype) for entry, values in columns]
+        names, types, _ = zip(*element.properties, strict=True)
+        return list(as_declared(names, read_rows(lines, len(names)), types))
     numbers, position, end = ragged_numbers(lines)
     values: Values = []
     for entry in element.properties:
@@ -208,9 +208,9 @@ def _read_ascii(lines: list[str], element: Element) -> Values:
             values.append(Lists(np.zeros(len(lines), np.int64), np.empty(0, entry.dtype)))
         elif entry.length_type:
             lengths, items = take_lists(numbers, position, end, element.name)
-            values.append(Lists(lengths, as_declared(entry.name, items, entry.dtype)))
+            values.append(Lists(lengths, cast(items, entry.dtype)))
             position = position + lengths + 1
         else:
-            values.append(as_declared(entry.name, numbers[position], entry.dtype))
+            values += as_declared([entry.name], [numbers[position]], [entry.dtype])
             position = position + 1
     return values

@@ -8,7 +8,10 @@ import numpy as np
 import orjson
 
 from pcup.io.files import UNDECODABLE, FormatError, Source, shown, warn
+from pcup.io.names import XYZ
 from pcup.io.numbers import CHUNK, EXACT_IN_FLOAT64, fits, float32_error
+
+_LARGE = 2**16  # from here on, float32 has fewer than three decimals
 
 
 def load(lines: Sequence[str], separator: str | None = None) -> list[np.ndarray] | None:
@@ -16,11 +19,11 @@ def load(lines: Sequence[str], separator: str | None = None) -> list[np.ndarray]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about a table without rows
         try:
-            table = np.loadtxt(lines, delimiter=separator, ndmin=2)
+            table = np.loadtxt(lines, comments=None, delimiter=separator, ndmin=2)
         except ValueError:
             return None
     columns = list(table.T)
-    for index in np.flatnonzero([is_too_long(column) for column in columns]):
+    for index in np.flatnonzero([is_too_long(column) for column in columns]).tolist():
         columns[index] = exact_integers(np.loadtxt(lines, str, delimiter=separator, usecols=index, ndmin=1))
     return columns
 
@@ -74,19 +77,38 @@ def check_count(source: Source, declared: int, found: int) -> None:
         warn(source.path, f"the header declares {declared:,} points, but there are {found:,}; all are read")
 
 
-def as_declared(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Parsed values in the type that the header gives them, or a wider one where the text holds more than that can."""
-    if dtype.kind != "f":
-        return values.astype(dtype) if fits(values, dtype) else values
+def as_declared(names: Sequence[str], columns: Sequence[np.ndarray], types: Sequence[np.dtype]) -> list[np.ndarray]:
+    """Parsed columns in the types that a header gives them, but wider where the text holds more than those can.
+
+    Writers that say "float" and then print a survey's coordinates or times in full are common.
+    """
+    typed = [cast(values, dtype) for values, dtype in zip(columns, types, strict=True)]
+    singles = [index for index, values in enumerate(typed) if values.dtype == np.float32 and values.ndim == 1]
+    axes = [index for index in singles if names[index].lower() in XYZ]
+    others = [index for index in singles if index not in axes and names[index].lower() not in ("rgb", "rgba")]
+    large = [[index] for index in others if np.abs(columns[index]).max(initial=0) > _LARGE]
+    for group in filter(None, [axes, *large]):
+        table = np.stack([columns[index] for index in group], axis=1)
+        if _outruns_float32(table[:: len(table) // 1024 + 1]) and float32_error(table):
+            for index in group:
+                typed[index] = columns[index]
+    return typed
+
+
+def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Floats are rounded to the type. Values that an integer type can't hold stay as they are."""
     with np.errstate(over="ignore"):
-        cast = values.astype(dtype)
-    if dtype == np.float32 and name.lower() not in ("rgb", "rgba") and float32_error(values.reshape(-1, 1)):
-        # Writers that say "float" and print a survey's full digits are common.
-        sample = slice(None, None, len(values) // 1024 + 1)
-        printed = np.array(cells_of(cast[sample].ravel())).astype(np.float64)
-        if not np.array_equal(printed, values[sample].ravel(), equal_nan=True):
-            return values
-    return cast
+        return values.astype(dtype) if dtype.kind == "f" or fits(values, dtype) else values
+
+
+def _outruns_float32(values: np.ndarray) -> bool:
+    """Whether any number has digits that printing a float32 could not have given."""
+    with np.errstate(over="ignore"):
+        error = np.abs(values.astype(np.float32) - values)
+        last_digit = np.full(values.shape, 1e-13)
+        for decimals in range(12, -1, -1):
+            last_digit[np.round(values, decimals) == values] = 10.0**-decimals
+    return bool((error > 0.51 * last_digit).any())
 
 
 def cells_of(values: np.ndarray) -> list[bytes]:

@@ -1,15 +1,19 @@
 """The rows of a text table as columns, including tables with gaps, quotes and words in them."""
 
+import csv
+import re
+from collections.abc import Iterator
 from typing import NoReturn
 
 import numpy as np
 
 from pcup.io.files import FormatError, shown
 from pcup.io.rows import exact_integers, is_number, is_too_long, load
-from pcup.io.text_layout import Layout, is_filler, split
+from pcup.io.text_layout import SPREADSHEET_ERRORS, Layout, is_filler, split, ungrouped
 
 MAX_WORD = 256  # every row of a column of words takes the room of its longest
-_MISSING = ["", "na", "n/a", "#n/a", "null", "none", "-", "-nan(ind)", "1.#qnan", "-1.#ind"]
+_MISSING = ["", "na", "n/a", "null", "none", "-", "-nan(ind)", "1.#qnan", "-1.#ind", *SPREADSHEET_ERRORS]
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 
 
 def read_columns(lines: list[str], start: int, width: int, layout: Layout, axes: list[int]) -> list[np.ndarray]:
@@ -21,9 +25,11 @@ def read_columns(lines: list[str], start: int, width: int, layout: Layout, axes:
     table = np.array(rows, object).reshape(len(rows), width)
     columns = []
     for index, cells in enumerate(table.T):
-        values = _as_numbers(cells.astype(np.dtypes.StringDType()), layout.decimal) if _is_ascii(cells) else None
+        values = _as_numbers(cells, layout.decimal)
+        if values is None:
+            values = _as_numbers(np.array(list(map(ungrouped, cells)), object), layout.decimal)
         if values is None and index in axes:
-            _refuse(cells, numbers, layout.decimal)
+            _refuse(list(map(ungrouped, cells)), numbers, layout.decimal)
         columns.append(_as_words(cells) if values is None else values)
     return columns
 
@@ -37,31 +43,46 @@ def _read_clean(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
     return load(lines, None if layout.separator == " " else layout.separator)
 
 
+def _cells_by_line(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    kept = [(number, line) for number, line in enumerate(lines[start:], start + 1) if not is_filler(line)]
+    if separator == " ":
+        yield from ((number, split(line, separator)) for number, line in kept)
+        return
+    # One reader for all lines, because a quoted cell may run over several.
+    reader = csv.reader((line + "\n" for _, line in kept), delimiter=separator, skipinitialspace=True)
+    used = 0
+    try:
+        for cells in reader:
+            if reader.line_num - used > 1 and sum(line.count('"') for _, line in kept[used : reader.line_num]) % 2:
+                raise csv.Error("a quotation mark is never closed")
+            yield kept[used][0], list(map(str.strip, cells))
+            used = reader.line_num
+    except csv.Error as error:
+        raise FormatError(f"line {kept[used][0]:,}: {error}") from error
+
+
 def _split_rows(lines: list[str], start: int, width: int, layout: Layout) -> tuple[list[int], list[list[str]]]:
     """Each row's line number and its cells."""
     numbers, rows = [], []
-    for number, line in enumerate(lines[start:], start + 1):
-        if is_filler(line):
-            continue
-        cells = split(line, layout.separator)
-        if len(cells) < width or any(cells[width:]):
+    for number, cells in _cells_by_line(lines, start, layout.separator):
+        if len(cells) < width or (any(cells[width:]) and not cells[width].startswith("#")):
+            line = lines[number - 1]
             if layout.count_line and line.strip().isdecimal():  # the next scan in a PTS file
                 continue
             cause = "truncated: " if number == len(lines) and len(cells) < width else ""
             raise FormatError(f"{cause}line {number:,} has {len(cells)} values, not {width}: {shown(line)}")
-        if layout.header and tuple(cells[:width]) == layout.header:  # files joined end to end
-            continue
-        numbers.append(number)
-        rows.append(cells[:width])
+        # Files joined end to end repeat the header, and a spreadsheet's row of totals is no point.
+        if tuple(cells[:width]) != layout.header and not _SUMMARY.fullmatch(cells[0]):
+            numbers.append(number)
+            rows.append(cells[:width])
     return numbers, rows
 
 
-def _is_ascii(cells: np.ndarray) -> bool:
-    text = "".join(cells)
-    return text.isascii() and "_" not in text  # Python's float() takes more than people mean by a number
-
-
 def _as_numbers(cells: np.ndarray, decimal: str) -> np.ndarray | None:
+    text = "".join(cells)
+    if not text.isascii() or "_" in text:  # Python's float() takes more than people mean by a number
+        return None
+    cells = cells.astype(np.dtypes.StringDType())
     if decimal == ",":
         if (np.strings.find(cells, ".") >= 0).any():
             return None
@@ -84,7 +105,7 @@ def _as_words(cells: np.ndarray) -> np.ndarray:
     return cells.astype(str)
 
 
-def _refuse(cells: np.ndarray, numbers: list[int], decimal: str) -> NoReturn:
+def _refuse(cells: list[str], numbers: list[int], decimal: str) -> NoReturn:
     def is_coordinate(cell: str) -> bool:
         other_mark = "." if decimal == "," else ","
         return cell.lower() in _MISSING or (other_mark not in cell and is_number(cell.replace(",", ".")))

@@ -10,11 +10,15 @@ from pcup.io.names import UNIT, XYZ, canonical, simplified
 from pcup.io.rows import is_number
 
 MAX_TITLE_LINES = 1000
-COMMENT = re.compile(r"\s*(#|//|%)+\s*")
+SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+COMMENT = re.compile(rf"\s*(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})(#|//|%)+\s*", re.IGNORECASE)
 _SEPARATORS = (";", ",", "|", "\t", " ")
 _SAMPLE_ROWS = 64
-# Looser than a number, so that a row with "1,234.5" is seen as a row, and refused as one.
-_NUMBER_LIKE = re.compile(r"[-+\u2212]?[.,]?\d+([.,'\u00a0\u202f]\d+)*\.?([eE][-+]?\d+)?")
+# Looser than a number, so that a row with "1,234,5" is seen as a row, and refused as one.
+_NUMBER_LIKE = re.compile(r"[-+\u2212]?[.,]?\d+([.,'\u00a0\u202f]\d+| \d{3}(?=[.,]\d+$))*\.?([eE][-+]?\d+)?")
+# With a decimal mark as well, a thousands separator can't be mistaken for one.
+_GROUPED = re.compile(r"([-+]?\d{1,3}([,.' \u00a0\u202f])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)")
+_THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _COLUMN_WORDS = {*XYZ, "id", "intensity", "label", "class", "classification", "time"}
 
 
@@ -80,17 +84,34 @@ def find_layout(lines: list[str], named: bool) -> tuple[Layout, int, int]:
         raise FormatError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}")
     start = next(index for index, line in enumerate(head) if _is_row(line, separator, width))
     rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not is_filler(line)]
-    commas = any("," in cell and is_number(cell.replace(",", ".")) for row in rows for cell in row)
-    points = any("." in cell and is_number(cell) for row in rows for cell in row)
     while width > 3 and not any(cell for row in rows for cell in row[width - 1 : width]):
         width -= 1  # separators at the ends of the rows, unless the header names a column there
     header, prefix = _find_header(head[:start], separator, range(width, max(map(len, rows)) + 1), named)
     count_line = any(line.strip().isdecimal() for line in head[:start])
     return (
-        Layout(separator, "," if commas and not points else ".", header, prefix, count_line),
+        Layout(separator, _decimal_mark(rows, separator), header, prefix, count_line),
         start,
         len(header) or width,
     )
+
+
+def ungrouped(cell: str) -> str:
+    """A number as a spreadsheet displays it, in plain digits."""
+    cell = cell.replace("\u2212", "-")
+    return match[1].replace(match[2], "") + match[3] if (match := _GROUPED.fullmatch(cell)) else cell
+
+
+def _decimal_mark(rows: list[list[str]], separator: str) -> str:
+    cells = [ungrouped(cell) for row in rows for cell in row]
+    commas = [cell for cell in cells if "," in cell and is_number(cell.replace(",", "."))]
+    if not commas or any("." in cell and is_number(cell) for cell in cells):
+        return "."
+    # Whole numbers on both sides of a thousand look like this. Semicolons come from places with a decimal comma.
+    columns = zip(*rows, strict=False)
+    mixed = any(any(map(str.isdecimal, column)) and any("," in cell for cell in column) for column in columns)
+    if separator != ";" and mixed and all(map(_THOUSANDS_OR_DECIMAL.fullmatch, commas)):
+        raise FormatError(f"the comma in {shown(commas[0])} could mark decimals or thousands; save plain numbers")
+    return ","
 
 
 def _is_row(line: str, separator: str, width: int) -> bool:
