@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pcup.errors import PcupError
-from pcup.evaluation.metrics import Tree, checked_points
+from pcup.evaluation.metrics import checked_points
 from pcup.evaluation.midpoint import midpoints
+from pcup.evaluation.nearest import Tree
 from pcup.evaluation.results import HeatMaps, Results, Row
 
 Upsampler = Callable[[np.ndarray, int], np.ndarray]  # points [N, 3] and a count -> points [count, 3]
@@ -55,23 +57,24 @@ def split(points: np.ndarray, ratio: float, seed: int = 0) -> tuple[np.ndarray, 
 def hold_out(points: np.ndarray, methods: dict[str, Upsampler], ratio: float = 4, seed: int = 0) -> Holdout:
     """Keeps 1 / `ratio` of `points`, and has two baselines and each of `methods` restore the count."""
     kept, hidden = split(points, ratio, seed)
-    given, wanted, scan = Tree(kept), Tree(hidden), Tree(np.concatenate([kept, hidden]))
+    given, wanted, scan = Tree(kept), Tree(hidden), KDTree(np.concatenate([kept, hidden]))
     untouched = given.distances(wanted).mean()
     trials = {}
     for name, method in {NOTHING: lambda points, count: points, MIDPOINTS: midpoints, **methods}.items():
         output = Tree(checked_points(method(kept, scan.n), f"the output of {name}"))
         gaps = output.distances(wanted)
         figures = {"gap": gaps.mean(), "gap_p95": np.percentile(gaps, 95), "gap_ratio": gaps.mean() / untouched}
-        new = output.data[output.indices[given.distances(output)[output.indices] > 0]]
+        new = output.points[output.order[given.distances(output)[output.order] > 0]]
         strays = scan.query(new, workers=-1)[0]
         if len(new):
             off_surface = _off_surface(new, scan, skip=0).mean()
             figures |= {"stray": strays.mean(), "stray_p95": np.percentile(strays, 95), "off_surface": off_surface}
-        trials[name] = Trial(output.n, {key: float(value) for key, value in figures.items()}, gaps, new, strays)
-    return Holdout(kept, hidden, float(_off_surface(hidden[wanted.indices], scan, skip=1).mean()), trials)
+        figures = {key: float(value) for key, value in figures.items()}
+        trials[name] = Trial(len(output.points), figures, gaps, new, strays)
+    return Holdout(kept, hidden, float(_off_surface(hidden[wanted.order], scan, skip=1).mean()), trials)
 
 
-def _off_surface(points: np.ndarray, scan: Tree, skip: int) -> np.ndarray:
+def _off_surface(points: np.ndarray, scan: KDTree, skip: int) -> np.ndarray:
     """From each point to a quadric fitted to its nearest points in `scan`, after the first `skip`.
 
     A plane would not do: it cuts through a curved surface just as midpoints do, and would favour them.

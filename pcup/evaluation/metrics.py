@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import igl
 import numpy as np
-from scipy.spatial import KDTree
 
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
+from pcup.evaluation.nearest import Tree
+from pcup.evaluation.uniformity import DISK_SHARES, uniformity
+from pcup.geometry.mesh import sample_poisson
 
 Mesh = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and triangles [T, 3]
 
@@ -64,8 +66,6 @@ def measure(
     if gt is not None:
         truth = checked_points(gt, "the ground truth")
     elif mesh is not None:
-        from pcup.geometry.mesh import sample_poisson  # Numba is slow to load, and clouds don't need it
-
         truth = sample_poisson(*mesh, len(points), seed)[0]
     else:
         raise PcupError("there is nothing to compare with: give true points, a mesh or both")
@@ -75,7 +75,7 @@ def measure(
     figures = _paper_figures(ours, theirs, errors, gaps) if units == "paper" else _world_figures(errors, gaps)
     fscore = _fscore(errors, gaps, threshold or THRESHOLD * unit_ball(truth)[1])
     if mesh is not None:
-        errors[ours.indices] = point_to_mesh(points[ours.indices], mesh)
+        errors[ours.order] = point_to_mesh(points[ours.order], mesh)
         figures |= {"p2f": SCALES[units] * errors.mean(), "p2f_std": SCALES[units] * errors.std()}
     figures["fscore"] = fscore
     if uniformity:
@@ -95,19 +95,6 @@ def mean_figures(figures: list[dict[str, float]], counts: list[int]) -> dict[str
         variances = columns["p2f_std"] ** 2 + (columns["p2f"] - means["p2f"]) ** 2
         means["p2f_std"] = np.sqrt(np.average(variances, weights=counts))
     return {name: float(value) for name, value in means.items()}
-
-
-class Tree(KDTree):
-    """A k-d tree that is quick to build, and whose order makes its points quick to look up in another."""
-
-    def __init__(self, points: np.ndarray):
-        super().__init__(points, leafsize=32, balanced_tree=False)
-
-    def distances(self, other: "Tree", moved: np.ndarray | None = None) -> np.ndarray:
-        """From each point of `other`, or from where it has `moved`, to the nearest one here."""
-        result = np.empty(other.n)
-        result[other.indices] = self.query((other.data if moved is None else moved)[other.indices], workers=-1)[0]
-        return result
 
 
 def point_to_mesh(points: np.ndarray, mesh: Mesh) -> np.ndarray:
@@ -144,13 +131,13 @@ def _checked_mesh(vertices: np.ndarray, triangles: np.ndarray) -> Mesh:
 
 
 def _paper_figures(ours: Tree, theirs: Tree, errors: np.ndarray, gaps: np.ndarray) -> dict[str, float]:
-    (centre, radius), (true_centre, true_radius) = unit_ball(ours.data), unit_ball(theirs.data)
+    (centre, radius), (true_centre, true_radius) = unit_ball(ours.points), unit_ball(theirs.points)
     if not radius or not true_radius:
         what = "the ground truth" if radius else "the prediction"
         raise PcupError(f"{what} is a single point, which can't be scaled to the unit ball; use world units")
     # Moving one cloud into the other's ball, rather than both into the unit ball, lets the trees serve again.
-    there = theirs.distances(ours, (ours.data - centre) * (true_radius / radius) + true_centre) / true_radius
-    back = ours.distances(theirs, (theirs.data - true_centre) * (radius / true_radius) + centre) / radius
+    there = theirs.distances(ours, (ours.points - centre) * (true_radius / radius) + true_centre) / true_radius
+    back = ours.distances(theirs, (theirs.points - true_centre) * (radius / true_radius) + centre) / radius
     figures = {
         "cd": np.mean(there**2) + np.mean(back**2),
         "hd": there.max() ** 2 + back.max() ** 2,
@@ -174,8 +161,6 @@ def _fscore(errors: np.ndarray, gaps: np.ndarray, threshold: float) -> float:
 
 
 def _uniformity_figures(points: np.ndarray, mesh: Mesh | None, scale: float, seed: int) -> dict[str, float]:
-    from pcup.evaluation.uniformity import DISK_SHARES, uniformity
-
     if mesh is None:
         raise PcupError("uniformity is measured on a mesh, and the ground truth has none")
     values = scale * uniformity(points, *mesh, seed)

@@ -3,11 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from known_meshes import cube, grid, on_sphere, square
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import pcup
 from pcup.evaluation.metrics import mean_figures, measure
+from pcup.evaluation.nearest import Tree
 
 seeds, sizes = st.integers(0, 2**32), st.integers(2, 200)
 
@@ -38,6 +40,19 @@ def test_paper_figures_ignore_the_frame_that_both_clouds_share(seed):
     turn = Rotation.from_rotvec(rng.normal(size=3))
     moved = (40 * turn.apply(points) + [5e5, 5e6, 100] for points in (pred, truth))
     assert pcup.evaluate(*moved) == pytest.approx(pcup.evaluate(pred, truth), rel=1e-7)
+
+
+@given(seeds, st.integers(1, 700), st.integers(1, 700), st.sampled_from([0, 1, 1000]))
+def test_nearest_distances_with_ties_repeats_and_shifts(seed, n, m, shift):
+    rng = np.random.default_rng(seed)
+    points, queries = rng.integers(0, [9, 9, 2], (n, 3)) / 1.0, rng.integers(0, 18, (m, 3)) / 2 + shift
+    assert np.array_equal(np.sort(Tree(points).order), np.arange(n))
+    assert Tree(points).distances(Tree(queries)) == pytest.approx(cdist(queries, points).min(axis=1))
+
+
+def test_nearest_distances_over_several_blocks():
+    points, queries = np.random.default_rng(0).random((2, 40_000, 3))
+    assert Tree(points).distances(Tree(queries)) == pytest.approx(KDTree(points).query(queries)[0])
 
 
 def test_only_the_shared_frame_sees_a_wrong_scale():
