@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from pcup.atomic import replacing
+from pcup.cli.info import columns_option
 from pcup.cli.messages import printable, progress_bar, say
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ WITH_HOLDOUT = ("ratio", "models", "denoise", "even", "device")
 )
 @click.option("--csv", type=PATH, is_flag=False, flag_value="-", help="Write CSV to this file, or without one, stdout.")
 @click.option("--report", type=PATH, help="Write an HTML page with the tables and error heat maps.")
+@columns_option
 @click.option("--force", is_flag=True, help="Replace existing output files.")
 @click.pass_context
 def evaluate(
@@ -69,6 +71,7 @@ def evaluate(
     json: Path | None,
     csv: Path | None,
     report: Path | None,
+    columns: str | None,
     force: bool,
 ) -> None:
     """Measure upsampled clouds, or test pcup on a scan of your own.
@@ -100,12 +103,13 @@ def evaluate(
             from pcup.evaluation.scan import try_models
 
             options = {"denoise": denoise, "even": even, "device": device}
-            results = try_models(holdout, list(models), ratio, seed, options, bool(report), progress)
+            results = try_models(holdout, columns, list(models), ratio, seed, options, bool(report), progress)
         elif gt:
             from pcup.evaluation.compare import Settings, compare
 
             settings = Settings(units, threshold, uniformity, seed)
-            results = compare(list(dict.fromkeys(preds)), gt, mesh, settings, pictures=bool(report), progress=progress)
+            methods = list(dict.fromkeys(preds))
+            results = compare(methods, gt, mesh, settings, columns=columns, pictures=bool(report), progress=progress)
 
     if results.rows and STDOUT not in outputs.values():
         _print_tables(results)

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import click
 
+from pcup.cli.info import columns_option
 from pcup.cli.messages import say
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-def view(files: tuple[Path, ...]) -> None:
+@columns_option
+def view(files: tuple[Path, ...], columns: str | None) -> None:
     """Look at clouds in a window. The space bar switches between them.
 
     Drag to turn, scroll to zoom, press + or - for larger or smaller points, and Q to quit.
@@ -23,6 +25,6 @@ def view(files: tuple[Path, ...]) -> None:
     from pcup.pictures import viewer
 
     viewer.load_open3d()  # before the long reads
-    clouds = [read_valid(path) for path in files]
+    clouds = [read_valid(path, columns) for path in files]
     hint = " (space: next cloud)" if len(files) > 1 else ""
     viewer.show(clouds, lambda index: say(f"{files[index]}: {len(clouds[index]):,} points{hint}"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcup.cloud import Cloud
 from pcup.errors import PcupError, PcupWarning
-from pcup.evaluation.loading import read_truth, read_valid
+from pcup.evaluation.loading import in_one_unit, read_truth, read_valid
 from pcup.evaluation.metrics import THRESHOLD, Measurement, Mesh, mean_figures, measure
 from pcup.evaluation.pairing import Shape, pair
 from pcup.evaluation.results import HeatMaps, Results, Row
@@ -50,6 +50,7 @@ def compare(
     mesh: Path | None,
     settings: Settings,
     *,
+    columns: str | None = None,
     pictures: bool = False,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Results:
@@ -59,7 +60,7 @@ def compare(
     results = Results(title, settings.units, settings.convention(), len(shapes), errors=errors)
     unequal = []
     for done, shape in enumerate(shapes, 1):
-        scored = _score(shape, settings, errors) if shape.preds else {}
+        scored = _score(shape, settings, columns, errors) if shape.preds else {}
         for pred, (points, measurement) in scored.items():
             results.rows.append(Row(shape.name, str(pred), len(points), measurement.figures))
             if len(points) != len(measurement.truth):
@@ -82,9 +83,11 @@ def compare(
     return results
 
 
-def _score(shape: Shape, settings: Settings, errors: list[str]) -> dict[Path, tuple[np.ndarray, Measurement]]:
+def _score(
+    shape: Shape, settings: Settings, columns: str | None, errors: list[str]
+) -> dict[Path, tuple[np.ndarray, Measurement]]:
     try:
-        truth, mesh = _read_truths(shape)
+        truth, mesh = _read_truths(shape, columns)
     except PcupError as error:
         errors.append(str(error))
         return {}
@@ -92,16 +95,19 @@ def _score(shape: Shape, settings: Settings, errors: list[str]) -> dict[Path, tu
     for pred, file in shape.preds.items():
         prefix = ""
         try:
-            points = read_valid(file).xyz
+            cloud = read_valid(file, columns)
+            convert = in_one_unit(truth, shape.gt) if truth and "crs" in truth.metadata else in_one_unit(cloud, file)
+            points, true_points = convert(cloud.xyz), convert(truth.xyz) if truth else None
+            surface = (convert(mesh[0]), mesh[1]) if mesh else None
             prefix = f"{file} against {shape.mesh or shape.gt}: "  # a reader's errors name their file already
-            scored[pred] = points, measure(points, truth, mesh=mesh, **asdict(settings))
+            scored[pred] = points, measure(points, true_points, mesh=surface, **asdict(settings))
         except PcupError as error:
             errors.append(f"{prefix}{error}")
     return scored
 
 
-def _read_truths(shape: Shape) -> tuple[Cloud | None, Mesh | None]:
-    truth = read_truth(shape.gt)
+def _read_truths(shape: Shape, columns: str | None) -> tuple[Cloud | None, Mesh | None]:
+    truth = read_truth(shape.gt, columns)
     if shape.mesh is None:
         return (truth, None) if isinstance(truth, Cloud) else (None, truth)
     if not isinstance(truth, Cloud):

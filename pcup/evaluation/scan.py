@@ -9,7 +9,7 @@ import numpy as np
 
 from pcup.errors import PcupError
 from pcup.evaluation.holdout import hold_out, summarise
-from pcup.evaluation.loading import read_valid
+from pcup.evaluation.loading import in_one_unit, read_valid
 from pcup.evaluation.results import Results
 from pcup.models.checkpoint import load_model
 from pcup.pipeline.api import upsample
@@ -18,6 +18,7 @@ from pcup.pipeline.devices import choose_device
 
 def try_models(
     path: Path,
+    columns: str | None,
     models: list[str],
     ratio: float,
     seed: int,
@@ -35,7 +36,8 @@ def try_models(
 
         return upsample(points, points=count, model=networks[index], seed=seed, progress=advance, **options)
 
-    points = read_valid(path).xyz
+    scan = read_valid(path, columns)
+    points = in_one_unit(scan, path)(scan.xyz)
     try:
         holdout = hold_out(points, {model: partial(run, index) for index, model in enumerate(models)}, ratio, seed)
     except PcupError as error:

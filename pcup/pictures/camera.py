@@ -1,9 +1,13 @@
 """Where to look from: an orthographic camera that suits objects, rooms, depth frames and terrain."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
+from pcup.cloud import Cloud
+from pcup.errors import PcupWarning
+from pcup.io.crs import metric_frame
 from pcup.pictures.surface import normals_at, sample
 
 X, Y, Z = np.eye(3)
@@ -20,6 +24,13 @@ class Camera:
         """[3, N] column, row and depth (away from the eye), all in pixels."""
         flip = self.axes * self.scale * [[1], [-1], [-1]]
         return flip @ (points - self.centre).T + [[self.size[0] / 2], [self.size[1] / 2], [0]]
+
+
+def undistorted(*clouds: Cloud) -> list[Cloud]:
+    """In metres if the first has axes of different units. Degrees with heights would be drawn as a needle."""
+    with warnings.catch_warnings(action="ignore", category=PcupWarning):  # a doubtful CRS is no matter for a picture
+        metric = metric_frame(clouds[0])
+    return [Cloud(metric.to_metric(cloud.xyz), cloud.fields) if metric else cloud for cloud in clouds]
 
 
 def frame(points: np.ndarray, size: tuple[int, int]) -> Camera:

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from pcup.atomic import replacing
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
-from pcup.pictures.camera import Camera, frame
+from pcup.pictures.camera import Camera, frame, undistorted
 from pcup.pictures.render import EMPTY, draw, own_colours, row_of, z_buffer
 from pcup.pictures.surface import sample, spacing
 
@@ -31,6 +31,7 @@ def write_preview(path: Path | str, before: Cloud, after: Cloud) -> None:
 def preview(before: Cloud, after: Cloud) -> Image.Image:
     if not len(before) or not len(after):
         raise PcupError("a cloud without points has no picture")
+    before, after = undistorted(before, after)
     whole = frame(before.xyz, WHOLE)
     close = _close_up(before.xyz, whole)
     pairs = _draw_pair(before, after, whole), _draw_pair(_crop(before, close), _crop(after, close), close)

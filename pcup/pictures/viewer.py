@@ -11,7 +11,7 @@ import numpy as np
 
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
-from pcup.pictures.camera import choose_axes
+from pcup.pictures.camera import choose_axes, undistorted
 from pcup.pictures.render import BACKGROUND, own_colours
 from pcup.pictures.surface import normals_at, sample
 
@@ -40,6 +40,7 @@ def show(clouds: list[Cloud], on_switch: Callable[[int], None]) -> None:
             "can't open a window: the viewer needs a display with OpenGL. "
             "`pcup upsample --preview out.png` draws a picture without one"
         )
+    clouds = undistorted(*clouds)
     _, up, towards = choose_axes(clouds[0].xyz)
     origin = np.median(sample(clouds[0].xyz), axis=0)  # OpenGL's float32 would round map coordinates
     shapes = [_shape(open3d, cloud, origin, towards) for cloud in clouds]

@@ -102,6 +102,14 @@ def test_bad_input_gets_one_line(arguments, cause):
     assert result.exit_code and not result.stdout and len(result.stderr.splitlines()) == 1 and cause in result.stderr
 
 
+def test_degrees_are_measured_in_metres():
+    for name, north in (("survey", 0), ("moved", 1e-5)):
+        pcup.write(f"{name}.las", pcup.Cloud(0.01 * grid(20) + [10, north, 5], metadata={"crs": "EPSG:4326"}))
+    result = run("--pred", "moved.las", "--gt", "survey.las", "--units", "world", "--json")
+    assert json.loads(result.stdout)["rows"][0]["cd"] == pytest.approx(1.106, rel=0.02) and "metres" in result.stderr
+    assert 55 < json.loads(run("--holdout", "survey.las", "--json").stdout)["rows"][0]["gap"] < 90  # a 58 m grid
+
+
 def test_scoring_never_imports_torch():
     code = "import sys; from pcup.cli import main; main(standalone_mode=False); sys.exit('torch' in sys.modules)"
     arguments = "eval --pred far --gt meshes --uniformity --report r.html"

@@ -81,6 +81,12 @@ def test_degenerate_clouds_are_drawn(points, tmp_path):
     assert ink(Image.open(tmp_path / "p.png")).any()
 
 
+def test_degrees_are_drawn_as_on_a_map(tmp_path):
+    hill = Cloud(on_sphere(3000) * [1e-3, 1e-3, 111] + [10, 0, 0], metadata={"crs": "EPSG:4326"})
+    write_preview(tmp_path / "p.png", hill, hill)
+    assert ink(Image.open(tmp_path / "p.png"))[60:600].mean() > 0.25
+
+
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(PcupError, match="nowhere"):
         write_preview(tmp_path / "nowhere/p.png", Cloud(grid(3)), Cloud(grid(6)))
