@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import TypeVar
 
 import torch
@@ -37,6 +38,17 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(pool.map(torch.no_grad()(function), items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def packed(sizes: Sequence[int], room: int) -> list[slice]:
+    """Runs of items whose sizes sum to at most `room`. A larger item has a run of its own."""
+    starts, left = [], -1
+    for number, size in enumerate(sizes):
+        if size > left:
+            starts.append(number)
+            left = room
+        left -= size
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(sizes)])]
 
 
 def spans(count: int, most: int) -> list[slice]:

@@ -20,7 +20,8 @@ from pcup.pipeline.options import DEFAULT_RATIO, Options
 
 if TYPE_CHECKING:
     from pcup.pipeline.api import Upsampler
-    from pcup.pipeline.job import Job
+    from pcup.pipeline.assembly import Assembly
+    from pcup.pipeline.job import Table
 
 SHARED_POINTS = 1_000_000  # output points of small files that are worked on together
 LEAST_BYTES_A_POINT = {".laz": 1}  # 12 in the other formats
@@ -43,7 +44,7 @@ class Item:
     source: Path
     destination: Path
     cloud: Cloud
-    job: "Job"
+    assembly: "Assembly"
 
 
 class Batch:
@@ -69,11 +70,10 @@ class Batch:
             for group in self._groups(pairs):
                 label = group[0].source.name + (f" and {len(group) - 1} more" if group[1:] else "")
                 with progress_bar(label, self.settings.quiet) as progress:
-                    self.upsampler.run([item.job for item in group], progress)
-                for item in group:
+                    results = self.upsampler.run([item.assembly for item in group], progress)
+                while group:
                     with self._reporting():
-                        self._save(item)
-                group.clear()
+                        self._save(group.pop(0), results.pop(0))
         return self.succeeded
 
     @contextmanager
@@ -115,16 +115,16 @@ class Batch:
             upsampler = self.upsampler  # a bad model or device ends the whole run
             with self._reporting():
                 group.append(Item(source, destination, cloud, _prepare(upsampler, cloud, source, destination)))
-            if sum(len(item.job.points) for item in group) >= SHARED_POINTS:
+            if sum(item.assembly.counts.output for item in group) >= SHARED_POINTS:
                 yield group
                 group = []
         if group:
             yield group
 
-    def _save(self, item: Item) -> None:
-        from pcup.pipeline.api import dense_cloud
+    def _save(self, item: Item, result: "Table") -> None:
+        from pcup.pipeline.api import as_cloud
 
-        dense = dense_cloud(item.job, item.cloud)
+        dense = as_cloud(result, item.cloud)
         write(item.destination, dense, encoding=self.settings.encoding)
         if self.settings.preview:
             from pcup.geometry.validity import valid_rows
@@ -133,17 +133,15 @@ class Batch:
             write_preview(self.settings.preview, item.cloud.select(valid_rows(item.cloud.xyz)), dense)
         if not self.settings.quiet:
             seconds, self.started = time.perf_counter() - self.started, time.perf_counter()
-            counts, remarks = item.job.counts, item.job.counts.remarks()
-            summary = (
-                f"{item.source} -> {item.destination}: {counts.valid:,} -> {len(dense):,} points in {seconds:.1f} s"
-            )
-            click.echo(printable(summary + (f" ({remarks})" if remarks else "")))
+            click.echo(printable(f"{item.source} -> {item.destination}: {item.assembly.counts} in {seconds:.1f} s"))
 
 
-def _prepare(upsampler: "Upsampler", cloud: Cloud, source: Path, destination: Path) -> "Job":
+def _prepare(upsampler: "Upsampler", cloud: Cloud, source: Path, destination: Path) -> "Assembly":
     try:
-        job = upsampler.prepare(cloud)
+        assembly = upsampler.prepare(cloud)
     except PcupError as error:
         raise PcupError(f"{source}: {error}") from error
-    destinations.check_space(destination, len(job.points) * LEAST_BYTES_A_POINT.get(destination.suffix.lower(), 12))
-    return job
+    destinations.check_space(
+        destination, assembly.counts.output * LEAST_BYTES_A_POINT.get(destination.suffix.lower(), 12)
+    )
+    return assembly

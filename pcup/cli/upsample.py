@@ -9,6 +9,10 @@ from pcup.cli.info import columns_option
 from pcup.models.bundled import DEFAULT
 
 
+def _classes(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[int, ...] | None:
+    return tuple(click.INT.convert(word, parameter, ctx) for words in lists for word in words.split(",")) or None
+
+
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("-r", "--ratio", type=float, help="Output points for each valid input point; above 1.  [default: 4]")
@@ -16,6 +20,11 @@ from pcup.models.bundled import DEFAULT
 @click.option("-o", "--output", metavar="OUT", help="File, or folder for several inputs.  [default: NAME_x4.EXT]")
 @click.option("--denoise", is_flag=True, help="Regenerate the measured points too, instead of keeping them.")
 @click.option("--even", is_flag=True, help="Aim at one density everywhere, instead of following the scan's own.")
+@click.option("--max-gap", type=float, metavar="DISTANCE", help="No new point lies farther from a measured one.")
+@click.option(
+    "--only-class", "only_classes", multiple=True, callback=_classes, metavar="N,N", help="Upsample only these."
+)
+@click.option("--normals", is_flag=True, help="Add oriented normals, unless the input has its own.")
 @click.option("--model", default=DEFAULT, show_default=True, metavar="NAME|PATH", help="See `pcup models`.")
 @click.option("--patch-size", type=int, metavar="N", help="Points in a patch.  [default: the model's own]")
 @click.option("--device", default="auto", show_default=True, metavar="auto|cpu|cuda|mps", help="Where to compute.")

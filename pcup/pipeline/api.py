@@ -11,12 +11,14 @@ from torch import Tensor
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
 from pcup.io.columns import from_columns, to_columns
+from pcup.io.crs import metric_frame
 from pcup.models.bundled import DEFAULT
 from pcup.models.checkpoint import load_model
 from pcup.models.network import BallNetwork, Network
 from pcup.pipeline import devices
+from pcup.pipeline.assembly import Assembly
 from pcup.pipeline.inference import Runner
-from pcup.pipeline.job import Job, run
+from pcup.pipeline.job import Table, run
 from pcup.pipeline.options import Options
 from pcup.threads import thread_limit
 
@@ -37,23 +39,30 @@ class Upsampler:
             raise PcupError(f"this model's patches hold at most {LARGEST_BALL:,} points")
         self.options, self.threads, self.runner = options, threads, Runner(network, chosen)
 
-    def prepare(self, cloud: Cloud | Tensor) -> Job:
-        """Checks a cloud or [N, 3] points, and finds their neighbours."""
+    def prepare(self, cloud: Cloud | Tensor) -> Assembly:
+        """Checks a cloud or [N, 3] points, and finds their surface."""
         if isinstance(cloud, Cloud):
-            points, fields = torch.from_numpy(np.require(cloud.xyz, np.float64, "CW")), cloud.fields
+            points, fields, frame = (
+                torch.from_numpy(np.require(cloud.xyz, requirements="W")),
+                cloud.fields,
+                metric_frame(cloud),
+            )
         else:
-            points, fields = cloud.detach(), {}
+            points, fields, frame = cloud.detach(), {}, None
         with thread_limit(self.threads):
             points = points.to(devices.geometry_device(self.runner.device)).double().contiguous()
-            return Job(points, fields, self.options)
+            return Assembly(Table(points, fields), frame, self.options, self.runner)
 
-    def run(self, jobs: Sequence[Job], progress: Progress | None = None) -> None:
+    def run(self, assemblies: Sequence[Assembly], progress: Progress | None = None) -> list[Table]:
         with thread_limit(self.threads), torch.no_grad():
-            run(jobs, self.runner, self.options, progress)
+            run([assembly.job for assembly in assemblies], self.runner, progress)
+            return [assembly.finish() for assembly in assemblies]
 
 
-def dense_cloud(job: Job, source: Cloud) -> Cloud:
-    return Cloud(job.points.cpu().numpy(), job.fields, dict(source.metadata))
+def as_cloud(dense: Table, source: Cloud | Tensor) -> Cloud:
+    return Cloud(
+        dense.points.cpu().numpy(), dict(dense.fields), dict(source.metadata) if isinstance(source, Cloud) else {}
+    )
 
 
 def upsample(
@@ -64,6 +73,9 @@ def upsample(
     model: str | Path | Network = DEFAULT,
     denoise: bool = False,
     even: bool = False,
+    max_gap: float | None = None,
+    only_classes: Sequence[int] | None = None,
+    normals: bool = False,
     patch_size: int | None = None,
     device: str | torch.device = "auto",
     seed: int = 0,
@@ -78,26 +90,28 @@ def upsample(
     model:    a bundled name, a checkpoint's path or a loaded network.
     denoise:  regenerate the measured points too.
     even:     aim at one density everywhere, instead of following the scan's own.
+    max_gap:  no new point lies farther than this from a measured one.
+    only_classes: only points of these classes breed.
+    normals:  add oriented normals `nx`, `ny`, `nz` (three more columns), unless the cloud has its own.
     progress: called with the finished share of the work, from 0 to 1, possibly on another thread.
     """
-    options = Options(ratio, points, denoise, even, patch_size, seed)
+    options = Options(ratio, points, denoise, even, patch_size, seed, max_gap, only_classes, normals)
     if isinstance(cloud, Tensor) and cloud.is_cuda and device == "auto":
         device = cloud.device
     source = _as_source(cloud)
     upsampler = Upsampler(model, options, device, threads)
-    job = upsampler.prepare(source)
-    upsampler.run([job], progress)
+    assembly = upsampler.prepare(source)
+    (dense,) = upsampler.run([assembly], progress)
     if isinstance(cloud, Cloud):
-        return dense_cloud(job, cloud)
-    dense = job.points
-    if isinstance(source, Cloud) and source.fields:
-        dense = torch.from_numpy(to_columns(dense_cloud(job, source)))
-    narrow = cloud.is_floating_point() if isinstance(cloud, Tensor) else np.asarray(cloud).dtype.kind == "f"
-    if narrow and job.float32 and (cloud if isinstance(cloud, Tensor) else np.asarray(cloud)).itemsize <= 4:
-        dense = dense.float()
+        return as_cloud(dense, cloud)
+    table = dense.points
+    if normals or (isinstance(source, Cloud) and source.fields):
+        table = torch.from_numpy(to_columns(as_cloud(dense, source)))
     if isinstance(cloud, Tensor):
-        return (dense.float() if cloud.is_mps else dense).to(cloud.device)
-    return cast(Points, dense.cpu().numpy())
+        narrow = cloud.is_mps or (assembly.job.float32 and cloud.is_floating_point() and cloud.itemsize <= 4)
+        return (table.float() if narrow else table).to(cloud.device)
+    narrow = assembly.job.float32 and np.asarray(cloud).dtype in (np.float16, np.float32)
+    return cast(Points, (table.float() if narrow else table).cpu().numpy())
 
 
 def _as_source(cloud: Cloud | np.ndarray | Tensor) -> Cloud | Tensor:

@@ -9,40 +9,53 @@ from pcup.geometry.fps import farthest
 from pcup.geometry.frames import BROOD, NEIGHBOURS
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import Surface, take
+from pcup.pipeline.bridges import bridge
 from pcup.pipeline.inference import Runner
-from pcup.pipeline.options import Options
+from pcup.pipeline.limits import find_hollows, pull_within
 from pcup.pipeline.patches import Brood, Request, breed
-from pcup.pipeline.regions import Region
+from pcup.pipeline.regions import CPU_REGION, Region
+from pcup.pipeline.roles import LINE, RIM
 
 # A further pass costs four times all before it. Where fewer than this many points are wanted for each
 # one there is, midpoints between the network's points make up the rest.
 WORTH_A_PASS = 1.25
+WORTH_A_FIRST_PASS = 1e-6  # new points for each
 WORTH_AN_EVEN_PASS = 2.5
+WORTH_A_SMALL_PASS = 0.4  # in a cloud so small that a pass takes a moment, FPS gets only the network's points
 MIDPOINT_NEIGHBOURS = 6
 FLAT = 1e-5  # thickness over length below which points lie on a line or a plane
 
 
-def grow(regions: Sequence[Region], runner: Runner, options: Options) -> list[Tensor]:
+def grow(regions: Sequence[Region], runner: Runner) -> list[Tensor]:
     """Each region's [quota, 3] new points. The regions share the network's batches."""
-    growths = [Growth(region, options) for region in regions]
+    lines, sheets = zip(*(region.split(region.roles.kind == LINE) for region in regions), strict=True)
+    growths = [Growth(region) for region in sheets]
     while asking := [(growth, request) for growth in growths if (request := growth.next_pass())]:
-        broods = breed(runner, [request for _, request in asking], options.patch_size)
+        broods = breed(runner, [request for _, request in asking], regions[0].options.patch_size)
         for (growth, _), brood in zip(asking, broods, strict=True):
             growth.adopt(brood)
-    return [growth.finish() for growth in growths]
+    grown = []
+    for growth, line in zip(growths, lines, strict=True):
+        new = torch.cat([growth.finish(), bridge(line)]) if line.quota else growth.finish()
+        gap = line.options.max_gap
+        grown.append(new if gap is None else pull_within(new, line.surface.points, gap))
+    return grown
 
 
 class Growth:
     """A region's points so far: first the measured ones, then the new ones that are settled, then candidates."""
 
-    def __init__(self, region: Region, options: Options):
-        self.region, self.even, self.regenerate = region, options.even, options.denoise
+    def __init__(self, region: Region):
+        self.region, self.even, self.regenerate = region, region.options.even, region.options.denoise
         self.points = region.surface.points
         self.ancestors = torch.arange(len(self.points), device=self.points.device)  # measured rows
         self.demand = region.share + (0 if self.regenerate else 1)  # points that each should become
         self.measured = self.settled = len(self.points)
         self.passes = 0
         self.axes, self.centre = _spanned_axes(self.points)
+        self.hollows = find_hollows(region.surface, (region.roles.kind == RIM) & (region.share > 0))
+        self.small = region.owned == len(self.points) <= CPU_REGION
+        self.worth = WORTH_A_PASS if not self.even else WORTH_A_SMALL_PASS if self.small else WORTH_AN_EVEN_PASS
 
     def next_pass(self) -> Request | None:
         """What the network should do next, if anything."""
@@ -50,14 +63,15 @@ class Growth:
             return None  # too few points for the network, or one straight line: midpoints do it all
         owned, keep = self._owned(), bool(self.passes) or not self.regenerate
         if self.passes:
-            breeding = self.demand > (WORTH_AN_EVEN_PASS if self.even else WORTH_A_PASS)
+            breeding = (self.demand > self.worth) & (take(self.region.share, self.ancestors) > 0)
         else:
-            breeding = self.region.share > 0
+            breeding = self.region.share > (WORTH_A_FIRST_PASS if self.even and not self.small else 0)
         made = int(owned[self.measured :].sum())
         if not (breeding & owned).any() or (made >= self.region.quota and not self.even):
             return None
-        if not self.even and made + (BROOD - keep) * int((breeding & owned).sum()) == self.region.quota:
-            breeding &= owned  # nothing follows this pass, so the halo needs no children
+        made += (BROOD - keep) * int((breeding & owned).sum())
+        if not self.even and 0.99 * self.region.quota <= made <= self.region.quota:
+            breeding &= owned  # next to nothing follows this pass, so the halo needs no children
         surface, self.order = Surface.of(self.points) if self.passes else (self.region.surface, self.ancestors)
         self.breeding = breeding
         return Request(surface, breeding[self.order], keep, self.region.start)
@@ -67,9 +81,12 @@ class Growth:
         if not self.even:
             self.settled = len(self.points)
         points = brood.points
+        parents = take(self.order, brood.parents)
+        if self.hollows:
+            points = self.hollows.hold_back(points, self.region.surface.points, take(self.ancestors, parents))
         if len(self.axes) == 2:  # a plane stays a plane
             points = self.centre + (points - self.centre) @ self.axes.T @ self.axes
-        self._append(points, take(self.order, brood.parents))
+        self._append(points, parents)
         if self.regenerate and not self.passes:
             self._drop_measured(self.breeding)
         self.passes += 1
@@ -78,8 +95,8 @@ class Growth:
         if self.regenerate and not self.passes:  # without a network, the measured points stand for themselves
             self._append(self.points[self.demand > 0], self.ancestors[self.demand > 0])
             self._drop_measured(self.region.share > 0)
-        if self.even and self.passes:
-            self._offer_midpoints((self.demand > 0.6).nonzero()[:, 0])
+        if self.even and self.passes and not self.small:
+            self._offer_midpoints(((self.demand > 0.6) & (take(self.region.share, self.ancestors) > 0)).nonzero()[:, 0])
         while True:
             owned = self._owned()
             short = self.region.quota - int(owned[self.measured :].sum())

@@ -12,7 +12,7 @@ from pcup.geometry.surface import Surface
 from pcup.models.network import BallNetwork, Network
 from pcup.pipeline import devices
 from pcup.pipeline.regions import CPU_REGION
-from pcup.threads import parallel_map
+from pcup.threads import packed, parallel_map
 
 T = TypeVar("T")
 
@@ -50,18 +50,11 @@ class Runner:
 
     def local(self, patches: Sequence[Surface], keep: Sequence[bool]) -> list[Tensor]:
         """[N, 4, 3] children of each patch."""
-        groups: list[list[int]] = []
-        room = 0
-        for number, patch in enumerate(patches):
-            if len(patch.points) > room:
-                groups.append([])
-                room = self.batch
-            groups[-1].append(number)
-            room -= len(patch.points)
-        done = parallel_map(lambda group: self._local([patches[n] for n in group], [keep[n] for n in group]), groups)
+        groups = packed([len(patch.points) for patch in patches], self.batch)
+        done = parallel_map(lambda group: self._local(patches[group], keep[group]), groups)
         return [children for group in done for children in group]
 
-    def _local(self, patches: list[Surface], keep: list[bool]) -> list[Tensor]:
+    def _local(self, patches: Sequence[Surface], keep: Sequence[bool]) -> list[Tensor]:
         sizes, home = [len(patch.points) for patch in patches], patches[0].points.device
         rows = -(-sum(sizes) // ROW_STEP) * ROW_STEP
         points, flags = torch.zeros(rows, 3, dtype=torch.double, device=home), torch.ones(rows, 1, device=home)

@@ -1,152 +1,126 @@
-"""Upsampling whole clouds in memory: set aside, cut into regions, grow, attach fields."""
+"""Making new points from measured ones: find their surface, cut it into regions, grow those, attach fields."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
-from pcup.cloud import SYNTHETIC
 from pcup.errors import PcupError
 from pcup.geometry.duplicates import first_occurrences
 from pcup.geometry.surface import Surface, take
-from pcup.geometry.validity import finite_rows, missing_returns
+from pcup.models.network import BallNetwork
 from pcup.pipeline import attributes, devices
-from pcup.pipeline.fields import is_measurement
 from pcup.pipeline.growth import grow
 from pcup.pipeline.inference import Runner
 from pcup.pipeline.options import Options
 from pcup.pipeline.regions import CPU_REGION, GPU_REGION, Plan, Region, cut_region, plan_regions, shares
-from pcup.threads import parallel_map
+from pcup.pipeline.roles import ISOLATED, Roles
+from pcup.threads import packed, parallel_map
 
 LARGEST_COORDINATE = 1e150  # squared distances must stay finite
 FLOAT32_ERROR = 0.002  # of the local spacing: rounding that does no harm
 
 
-@dataclass(frozen=True)
-class Counts:
-    """Rows of the input."""
+class Table(NamedTuple):
+    """Points on their device, with their fields on the host."""
 
-    valid: int
-    non_finite: int
-    missing: int
-    duplicates: int
+    points: Tensor
+    fields: Mapping[str, np.ndarray]
 
-    def remarks(self) -> str:
-        """What was set aside, in words."""
-        phrases = {
-            "non-finite dropped": self.non_finite,
-            "missing returns dropped": self.missing,
-            "duplicates kept": self.duplicates,
-        }
-        return ", ".join(f"{count:,} {phrase}" for phrase, count in phrases.items() if count)
+    def select(self, rows: Tensor) -> "Table":
+        index = rows.cpu().numpy() if self.fields else np.empty(0, int)
+        return Table(take(self.points, rows), {name: values.take(index, 0) for name, values in self.fields.items()})
 
 
 class Job:
-    """One cloud on its way through the pipeline. After `run`, `points` and `fields` are the dense cloud."""
+    """The work of filling the table `new` from the finite points `measured`.
 
-    def __init__(self, points: Tensor, fields: Mapping[str, np.ndarray], options: Options):
-        finite, missing = finite_rows(points), missing_returns(points)
-        rows = (finite & ~missing).nonzero()[:, 0]
-        if len(rows) < len(points):
-            points, fields = take(points, rows), _select(fields, rows)
+    Only the first `owned` of them breed, if that is given; the rest are a halo. `measurements` names the
+    fields to interpolate.
+    """
+
+    def __init__(
+        self,
+        measured: Table,
+        new: Table,
+        measurements: set[str],
+        options: Options,
+        runner: Runner,
+        owned: int | None = None,
+    ):
+        points, count = measured.points, len(new.points)
         if len(points) and max(-points.min(), points.max()) > LARGEST_COORDINATE:
             raise PcupError(f"a coordinate is beyond {LARGEST_COORDINATE:g}; the data is probably damaged")
         distinct = first_occurrences(points).nonzero()[:, 0]
         if len(distinct) < 2:
             raise PcupError(f"upsampling needs at least 2 distinct valid points, and there are {len(distinct)}")
-        self.counts = Counts(len(points), int((~finite).sum()), int(missing.sum()), len(points) - len(distinct))
-        total = options.output_count(len(points))
-        _check_memory(len(points), total, fields)
+        self.measured, self.new, self.measurements, self.options = measured, new, measurements, options
+        self.surface, order = Surface.of(points if len(distinct) == len(points) else take(points, distinct))
+        self.sources = take(distinct, order)  # the row in `measured` of each point of the surface
+        self.owned = self.sources < (len(points) if owned is None else owned)
 
-        self.surface, order = Surface.of(take(points, distinct) if self.counts.duplicates else points)
-        self.sources = take(distinct, order)  # the row of each point of the surface among the valid ones
-        self.kept = 0 if options.denoise else len(points)
-        fertile = torch.ones_like(order, dtype=torch.bool)
-        self.share = shares(self.surface.spacing, fertile, total - self.kept, options.even, options.denoise)
-        self.plans = plan_regions(self.share, total - self.kept) if total > self.kept else []
-        self.seed, self.float32 = options.seed, _suits_float32(self.surface, total / len(points))
-
-        self.given = {name: values for name, values in fields.items() if name != SYNTHETIC}
-        self.measurements = {name for name, values in self.given.items() if is_measurement(name, values)}
-        self.points = points.new_empty(total, 3)
-        self.points[: self.kept] = points[: self.kept]
-        self.fields = {name: np.empty((total, *values.shape[1:]), values.dtype) for name, values in fields.items()}
-        self.fields.setdefault(SYNTHETIC, np.zeros(total, np.uint8))[self.kept :] = 1
-        for name, values in fields.items():
-            self.fields[name][: self.kept] = values[: self.kept]
+        as_published = options.denoise and isinstance(runner.network, BallNetwork)
+        self.roles = Roles.plain(self.surface) if as_published else Roles.of(self.surface)
+        fertile = self.roles.kind != ISOLATED
+        if not (fertile & self.owned).any():
+            fertile = torch.ones_like(fertile)
+        self.duplicates = (len(points) if owned is None else owned) - int(self.owned.sum())
+        self.isolated = int((self.owned & ~fertile).sum())
+        self.float32 = _suits_float32(self.surface, 1 + count / len(points))
+        self.plans = []
+        if count:
+            area = self.roles.area(self.surface) if options.even else None
+            self.share = shares(area, fertile, self.owned, count, options.denoise)
+            self.plans = plan_regions(self.share * self.owned, count)
 
     def cut(self, plan: Plan) -> tuple[Region, Tensor]:
-        earliest = int(self.sources[plan.rows].argmin())  # seed 0 starts at the first row, as the papers do
-        start = (earliest + self.seed * 2654435761) % (plan.rows.stop - plan.rows.start)
-        return cut_region(self.surface, self.share, plan, start)
+        core = plan.rows.start + self.owned[plan.rows].nonzero()[:, 0]
+        earliest = int(take(self.sources, core).argmin())  # seed 0 starts at the first row, as the papers do
+        start = (earliest + self.options.seed * 2654435761) % len(core)
+        return cut_region(self.surface, self.roles, self.share, core, plan.quota, start, self.options)
 
-    def store(self, plan: Plan, region: Region, rows: Tensor, new: Tensor) -> None:
-        place = slice(self.kept + plan.offset, self.kept + plan.offset + plan.quota)
-        self.points[place] = new.float() if self.float32 else new
-        if self.given:
-            fields = _select(self.given, take(self.sources, rows))
-            for name, values in attributes.transfer(
-                region.surface, fields, self.measurements, self.points[place]
-            ).items():
-                self.fields[name][place] = values
+    def store(self, plan: Plan, region: Region, rows: Tensor, points: Tensor) -> None:
+        place = slice(plan.offset, plan.offset + plan.quota)
+        self.new.points[place] = points.float() if self.float32 else points
+        if self.measured.fields:
+            fields = self.measured.select(take(self.sources, rows)).fields
+            fields = attributes.transfer(region.surface, fields, self.measurements, self.new.points[place])
+            for name, values in fields.items():
+                self.new.fields[name][place] = values
 
 
-def run(jobs: Sequence[Job], runner: Runner, options: Options, progress: Callable[[float], None] | None) -> None:
+def run(jobs: Sequence[Job], runner: Runner, progress: Callable[[float], None] | None = None) -> None:
     """Fills in the new points of all jobs. Small regions go together, so that they share the network's batches."""
     on_cpu = runner.device.type == "cpu"
-    groups: list[list[tuple[Job, Plan]]] = []
-    room = 0
-    for job in jobs:
-        for plan in job.plans:
-            size = plan.rows.stop - plan.rows.start
-            if size > room:
-                groups.append([])
-                room = CPU_REGION // 3 if on_cpu else GPU_REGION
-            groups[-1].append((job, plan))
-            room -= size
-    total, done, lock = sum(plan.quota for job in jobs for plan in job.plans), 0, Lock()
+    tasks = [(job, plan) for job in jobs for plan in job.plans]
+    sizes = [plan.rows.stop - plan.rows.start for _, plan in tasks]
+    total, done, lock = sum(plan.quota for _, plan in tasks), 0, Lock()
 
-    def work(group: list[tuple[Job, Plan]]) -> None:
+    def work(run: slice) -> None:
         nonlocal done
-        cuts = [job.cut(plan) for job, plan in group]
-        grown = grow([region for region, _ in cuts], runner, options)
-        for (job, plan), cut, new in zip(group, cuts, grown, strict=True):
-            job.store(plan, *cut, new)
+        cuts = [job.cut(plan) for job, plan in tasks[run]]
+        grown = grow([region for region, _ in cuts], runner)
+        for (job, plan), cut, points in zip(tasks[run], cuts, grown, strict=True):
+            job.store(plan, *cut, points)
         with lock:
-            done += sum(plan.quota for _, plan in group)
+            done += sum(len(points) for points in grown)
             if progress:
                 progress(done / total)
 
     if on_cpu:
         with devices.reused_buffers():
-            parallel_map(work, groups)
+            parallel_map(work, packed(sizes, CPU_REGION // 3))
     else:
-        for group in groups:
+        for group in packed(sizes, GPU_REGION):
             work(group)
-
-
-def _select(fields: Mapping[str, np.ndarray], rows: Tensor) -> dict[str, np.ndarray]:
-    index = rows.cpu().numpy() if fields else np.empty(0, int)
-    return {name: values.take(index, 0) for name, values in fields.items()}
 
 
 def _suits_float32(surface: Surface, ratio: float) -> bool:
     """Whether the measured points are float32, and new ones can be too. The output file then stays half the size."""
-    head = surface.points[:64]
-    if not (torch.equal(head.float().double(), head) and torch.equal(surface.points.float().double(), surface.points)):
+    if not all(torch.equal(points.float().double(), points) for points in (surface.points[:64], surface.points)):
         return False
     error = surface.points.abs().amax(1) * 2.0**-24
     return bool((error < FLOAT32_ERROR / ratio**0.5 * surface.spacing).all())
-
-
-def _check_memory(given: int, total: int, fields: Mapping[str, np.ndarray]) -> None:
-    row = 25 + sum(values[:1].nbytes for values in fields.values())
-    needed, installed = total * row + given * 200, psutil.virtual_memory().total
-    if needed > installed:
-        raise PcupError(
-            f"{total:,} points need {needed / 1e9:.0f} GB of memory, and there are {installed / 1e9:.0f} GB"
-        )

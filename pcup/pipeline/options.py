@@ -1,5 +1,7 @@
 """What the user asks for. Checked at once, before any file is read or torch is imported."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -18,6 +20,9 @@ class Options:
     even: bool = False
     patch_size: int | None = None
     seed: int = 0
+    max_gap: float | None = None
+    only_classes: Sequence[int] | None = None
+    normals: bool = False
 
     def __post_init__(self) -> None:
         if self.ratio is not None and self.points is not None:
@@ -30,6 +35,8 @@ class Options:
             raise PcupError(f"the patch size must be {PATCH_SIZES[0]} to {PATCH_SIZES[-1]:,}, not {self.patch_size}")
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise PcupError(f"the seed must be a whole number from 0 up, not {self.seed}")
+        if self.max_gap is not None and not (isinstance(self.max_gap, Real) and 0 < self.max_gap < math.inf):
+            raise PcupError(f"the largest gap must be a distance above 0, not {self.max_gap}")
 
     def output_count(self, valid: int) -> int:
         if self.points is None:

@@ -1,26 +1,39 @@
 """The unit of work: a region, its halo and its quota of new points. Regions never wait for one another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from pcup.geometry.frames import NEIGHBOURS
 from pcup.geometry.surface import Surface, take
+from pcup.pipeline.options import Options
+from pcup.pipeline.roles import Roles
 from pcup.threads import spans
 
 HALO = (NEIGHBOURS, NEIGHBOURS)  # two steps along the graph; benchmarks/seams.py measures the choices
 CPU_REGION = 24_576  # most points in a region. Fixed, so that the result doesn't depend on the number of threads
 GPU_REGION = 1 << 20
+LEAST_SHARE = 1e-9  # where the cloud is dense enough already, yet may breed
 
 
 @dataclass(frozen=True)
 class Region:
     surface: Surface  # its own points, then its halo
+    roles: Roles
     owned: int
     quota: int  # new points to make
     share: Tensor  # [N] new points that each point should give, halo included; 0 where it must not breed
     start: int  # the row at which FPS starts
+    options: Options
+
+    def split(self, mask: Tensor) -> tuple["Region", "Region"]:
+        """The work of the points in `mask`, and that of the others."""
+        chosen = self.share * mask
+        quota = round(self.quota * float(chosen[: self.owned].sum() / self.share[: self.owned].sum()))
+        return replace(self, quota=quota, share=chosen), replace(
+            self, quota=self.quota - quota, share=self.share - chosen
+        )
 
 
 @dataclass(frozen=True)
@@ -32,19 +45,17 @@ class Plan:
     offset: int  # new points of the regions before it
 
 
-def shares(spacing: Tensor, fertile: Tensor, new: int, even: bool, regenerate: bool) -> Tensor:
-    """[N] new points that each point should give, `new` in all: the same for each, or what evens out the density."""
-    if not even:
-        return fertile.double() * (new / int(fertile.sum()))
-    area, there = spacing.square() * fertile, 0 if regenerate else 1
-    sample = area[:: len(area) // 100_000 + 1] if fertile.float().mean() > 0.01 else area
-    wanted = new * len(sample) / len(area)
-    density = (wanted + there * len(sample)) / sample.sum()
-    for _ in range(12):  # Newton's method from above, on a convex function
-        share = (density * sample - there).clamp_min(0)
-        density = density - (share.sum() - wanted) / (sample * (share > 0)).sum()
-    share = (density * area - there).clamp_min_(0)
-    return share.mul_(new / share.sum())
+def shares(area: Tensor | None, fertile: Tensor, owned: Tensor, new: int, regenerate: bool) -> Tensor:
+    """[N] new points that each point should give, `new` over the owned ones: alike, or by area for an even density."""
+    if area is None:
+        return fertile.double() * (new / int((fertile & owned).sum()))
+    counted, there = area[fertile & owned], 0 if regenerate else 1
+    density = (new + there * len(counted)) / counted.sum()
+    for _ in range(8):  # Newton's method from above, on a convex function
+        share = (density * counted - there).clamp_min_(0)
+        density = density - (share.sum() - new) / (counted * (share > 0)).sum()
+    share = (density * area - there).clamp_min_(LEAST_SHARE) * fertile
+    return share.mul_(new / share[owned].sum())
 
 
 def plan_regions(share: Tensor, new: int) -> list[Plan]:
@@ -59,8 +70,9 @@ def plan_regions(share: Tensor, new: int) -> list[Plan]:
     ]
 
 
-def cut_region(whole: Surface, share: Tensor, plan: Plan, start: int) -> tuple[Region, Tensor]:
-    """The region, and each of its points' row in `whole`."""
-    core = torch.arange(plan.rows.start, plan.rows.stop, device=share.device)
+def cut_region(
+    whole: Surface, roles: Roles, share: Tensor, core: Tensor, quota: int, start: int, options: Options
+) -> tuple[Region, Tensor]:
+    """The region that owns the rows `core`, and each of its points' row in `whole`."""
     surface, rows = (whole, core) if len(core) == len(share) else whole.crop(core, HALO)
-    return Region(surface, len(core), plan.quota, take(share, rows), start), rows
+    return Region(surface, roles.select(rows), len(core), quota, take(share, rows), start, options), rows

@@ -1,0 +1,66 @@
+"""What each measured point is part of, which decides how it breeds."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pcup.geometry.frames import NEIGHBOURS
+from pcup.geometry.moments import moments, spread
+from pcup.geometry.surface import Surface, take
+from pcup.pipeline.lines import Links, find_links
+from pcup.threads import parallel_map, spans
+
+SHEET = 0  # part of a surface: the network's job
+RIM = 1  # the same, but perhaps beside a hole or an open border
+LINE = 2  # on a scan line or a wire: breeds along its links
+ISOLATED = 3  # breeds nothing
+
+PITCH = 0.66  # distance between the rows of a square grid, in its spacings
+LINE_SPREAD = 0.05
+LOPSIDED = 0.3  # distance to the centre of its neighbours, in its spacings, from which a point may be on a rim
+OUTLIER_GAP = 2.5  # to its nearest point, in spacings of its better-placed neighbours
+
+
+@dataclass(frozen=True)
+class Roles:
+    kind: Tensor  # [N] uint8
+    links: Links | None  # [N] rows, meaningful where the kind is LINE
+
+    @staticmethod
+    def plain(surface: Surface) -> "Roles":
+        return Roles(torch.full_like(surface.spacing, SHEET, dtype=torch.uint8), None)
+
+    @staticmethod
+    def of(surface: Surface) -> "Roles":
+        if surface.index.shape[1] < NEIGHBOURS:
+            return Roles.plain(surface)
+        kind, straight = torch.empty_like(surface.spacing, dtype=torch.uint8), torch.empty_like(surface.spacing).bool()
+
+        def classify(run: slice) -> None:
+            rows = torch.arange(run.start, run.stop, device=kind.device)
+            mean, covariance = moments(surface, rows)
+            straight[run] = spread(covariance).amin(0) < LINE_SPREAD
+            kind[run] = torch.where(mean[:, -1].square().sum(0) > LOPSIDED**2, RIM, SHEET)
+            kind[_isolated(surface, rows)] = ISOLATED
+
+        parallel_map(classify, spans(len(kind), 8192 if kind.is_cpu else 1 << 20))
+        links = find_links(surface, straight)
+        if links is not None:
+            kind[links.area > 0] = LINE
+        return Roles(kind, links)
+
+    def select(self, rows: Tensor) -> "Roles":
+        return Roles(take(self.kind, rows), self.links and Links(*(take(part, rows) for part in self.links)))
+
+    def area(self, surface: Surface) -> Tensor:
+        """[N] how much surface each point stands for."""
+        area = (PITCH * surface.spacing).square()
+        return area if self.links is None else torch.where(self.kind == LINE, self.links.area, area)
+
+
+def _isolated(surface: Surface, rows: Tensor) -> Tensor:
+    gap = (take(surface.points, take(surface.index[:, 0], rows)) - take(surface.points, rows)).norm(dim=1)
+    around = take(surface.spacing, take(surface.index, rows)[:, ::4])
+    suspects = (gap > OUTLIER_GAP * around.amin(1)).nonzero()[:, 0]
+    return rows[suspects[gap[suspects] > OUTLIER_GAP * around[suspects].kthvalue(3).values]]
