@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from pcup.evaluation.metrics import evaluate
     from pcup.io import read, write
     from pcup.pipeline.api import upsample
+    from pcup.training.api import train
 
-__all__ = ["Cloud", "PcupError", "PcupWarning", "evaluate", "read", "upsample", "write"]
+__all__ = ["Cloud", "PcupError", "PcupWarning", "evaluate", "read", "train", "upsample", "write"]
 
 # Imported on first use, so that `pcup --help` and reading files never wait for torch.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "evaluate": "pcup.evaluation.metrics",
     "read": "pcup.io",
     "write": "pcup.io",
+    "train": "pcup.training.api",
     "upsample": "pcup.pipeline.api",
 }
 

@@ -7,6 +7,8 @@ from pcup.cli.example import example
 from pcup.cli.info import info
 from pcup.cli.messages import Group
 from pcup.cli.models import models
+from pcup.cli.prepare import prepare
+from pcup.cli.train import train
 from pcup.cli.upsample import upsample
 from pcup.cli.view import view
 
@@ -25,5 +27,5 @@ def main() -> None:
     """
 
 
-for command in (upsample, evaluate, view, info, models, example):
+for command in (upsample, evaluate, train, prepare, view, info, models, example):
     main.add_command(command)

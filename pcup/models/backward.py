@@ -39,7 +39,9 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
 
 
 def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
-    return _ChildEdges.apply(children, graph, index) if applies(children) else frames.child_edges(children, graph, index)
+    return (
+        _ChildEdges.apply(children, graph, index) if applies(children) else frames.child_edges(children, graph, index)
+    )
 
 
 def _floats(tensor: Tensor) -> np.ndarray:
@@ -141,14 +143,18 @@ def _credit_values(gradient: np.ndarray, winner: np.ndarray, index: np.ndarray, 
 
 
 @kernel(fastmath=FAST_MATH)
-def _credit_weight(gradient: np.ndarray, winner: np.ndarray, edges: np.ndarray, features: tuple, out: np.ndarray) -> None:
+def _credit_weight(
+    gradient: np.ndarray, winner: np.ndarray, edges: np.ndarray, features: tuple, out: np.ndarray
+) -> None:
     for i in range(len(gradient)):
         for c in range(gradient.shape[1]):
             _add_scaled(out, (c, 0), edges, (i, np.uint32(winner[i, c]), 0), gradient[i, c], features)
 
 
 @kernel(fastmath=FAST_MATH)
-def _credit_edges(gradient: np.ndarray, winner: np.ndarray, weight: np.ndarray, features: tuple, out: np.ndarray) -> None:
+def _credit_edges(
+    gradient: np.ndarray, winner: np.ndarray, weight: np.ndarray, features: tuple, out: np.ndarray
+) -> None:
     for i in range(len(gradient)):
         for c in range(gradient.shape[1]):
             _add_scaled(out, (i, np.uint32(winner[i, c]), 0), weight, (c, 0), gradient[i, c], features)

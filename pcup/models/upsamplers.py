@@ -79,7 +79,9 @@ class Duplicate(Upsampler):
         self.outputs = inputs + len(axes)
 
     def forward(self, h: Tensor, index: Tensor | None = None) -> Tensor:
-        return torch.cat([h[:, None].expand(-1, len(self.codes), -1), self.codes.expand(len(h), -1, -1).to(h.dtype)], -1)
+        return torch.cat(
+            [h[:, None].expand(-1, len(self.codes), -1), self.codes.expand(len(h), -1, -1).to(h.dtype)], -1
+        )
 
 
 UPSAMPLERS: dict[str, type[Upsampler]] = {

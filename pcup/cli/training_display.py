@@ -1,0 +1,122 @@
+"""What `pcup train` shows while it runs and when it ends, and how it stops on a signal."""
+
+import math
+import shlex
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from pcup.cli.messages import printable, progress_bar, say
+from pcup.training.api import Observer
+from pcup.training.dataset import Dataset
+from pcup.training.record import Record
+from pcup.training.run_folder import BEST, LAST
+from pcup.training.trainer import Trainer
+
+LABELS = {"loss": "loss", "cd": "CD", "hd": "HD", "p2f": "P2F"}
+BARS, CURVE_WIDTH = "▁▂▃▄▅▆▇█", 50
+
+
+class Display(Observer):
+    """Live on a terminal; elsewhere a line for each validation. A first Ctrl-C or SIGTERM ends the step and saves."""
+
+    def __init__(self, quiet: bool):
+        self.quiet, self.console, self.signal = quiet, Console(stderr=True), 0
+        self.live: Live | None = None
+        self.seen: dict[str, float] = {}
+        self.stack = ExitStack()
+
+    def __enter__(self) -> "Display":
+        self.show_reading = self.stack.enter_context(progress_bar("reading", self.quiet))
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.stack.close()
+
+    def reading(self, share: float) -> None:
+        self.show_reading(share)
+
+    def started(self, data: Dataset, trainer: Trainer) -> None:
+        self.stack.close()
+        recipe = data.recipe
+        self.points_a_step = recipe.batch_size * recipe.patch_size
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self.stack.callback(signal.signal, number, signal.signal(number, self._stop))
+        if self.quiet:
+            return
+        what = f"training {recipe.arch} from scratch" if recipe.from_scratch else f"fine-tuning {recipe.model}"
+        say(f"{what} on {trainer.device}, in {'bfloat16' if trainer.bfloat16 else 'float32'}: {data.description}")
+        if self.console.is_terminal:
+            self.live = self.stack.enter_context(Live(console=self.console, transient=True))
+
+    def proceed(self, record: Record) -> bool:
+        if self.live:
+            self.live.update(self._panel(record))
+        elif not self.quiet and record.latest is not self.seen:
+            self.seen = record.latest
+            say(f"{record.progress:4.0%}  step {record.step:,}  validation: {_figures(record.latest)}")
+        return not self.signal
+
+    def _stop(self, number: int, frame: Any) -> None:
+        if self.signal:
+            raise KeyboardInterrupt
+        self.signal = number
+
+    def _panel(self, record: Record) -> Group:
+        rows = Table.grid(padding=(0, 2))
+        status = f"{record.progress:.0%}  step {record.step:,}"
+        if record.step:
+            minutes, seconds = divmod(round(record.seconds * (1 / record.progress - 1)), 60)
+            status += f"  {record.step * self.points_a_step / record.seconds:,.0f} points/s"
+            status += f"  {minutes // 60}:{minutes % 60:02}:{seconds:02} left"
+        if losses := [row["loss"] for row in record.log if "loss" in row]:
+            rows.add_row("training", f"loss {losses[-1]:#.4g}  {_curve(losses)}")
+        rows.add_row("at the start", _figures(record.before))
+        if record.latest != record.before:
+            rows.add_row("latest", _figures(record.latest))
+        if record.improved:
+            rows.add_row("best", f"{_figures(record.best)}  (step {record.best_step:,})")
+        return Group(ProgressBar(total=1, completed=record.progress, width=CURVE_WIDTH), Text("  " + status), rows)
+
+
+def _figures(figures: dict[str, float]) -> str:
+    return "  ".join(f"{label} {figures[name]:#.4g}" for name, label in LABELS.items())
+
+
+def _curve(losses: list[float]) -> str:
+    width = -(-len(losses) // CURVE_WIDTH)
+    runs = [losses[start : start + width] for start in range(0, len(losses), width)]
+    heights = [math.log(max(sum(run) / len(run), 1e-30)) for run in runs]
+    low, span = min(heights), max(heights) - min(heights) or 1
+    return "".join(BARS[round((len(BARS) - 1) * (height - low) / span)] for height in heights)
+
+
+def closing_table(record: Record, folder: Path) -> None:
+    if not record.finished:
+        say(f"stopped at step {record.step:,}; continue with: pcup train --resume -o {shlex.quote(str(folder))}")
+        return
+    table = Table("validation", box=None, pad_edge=False)
+    for heading in ("before", "after", "change"):
+        table.add_column(heading, justify="right")
+    for name, label in LABELS.items():
+        before, after = record.before[name], record.after[name]
+        table.add_row(label, f"{before:#.4g}", f"{after:#.4g}", f"{after / before - 1:+.1%}" if before else "")
+    Console().print(table)
+    lines = ["CD, HD and P2F are x 1e-3 in the unit ball of each validation patch. Lower is better."]
+    if record.improved:
+        if worse := [label for name, label in LABELS.items() if record.after[name] > record.before[name]]:
+            lines.append(f"The loss fell, but training made {' and '.join(worse)} worse.")
+        lines.append(f"The best weights are from step {record.best_step:,} of {record.step:,}. Use them with:")
+        lines.append(f"  pcup upsample scan.ply --model {shlex.quote(str(folder / BEST))}")
+    else:
+        lines.append(f"Training made the validation loss worse, so {folder / BEST} holds the starting weights.")
+        lines.append(f"The trained ones are in {folder / LAST}. Try more data or a lower learning_rate.")
+    click.echo("\n".join(map(printable, lines)))

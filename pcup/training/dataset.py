@@ -1,0 +1,173 @@
+"""Whatever a user has, as shapes to cut patches from, split into training and validation."""
+
+import hashlib
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pcup import io
+from pcup.errors import PcupError, PcupWarning
+from pcup.geometry.duplicates import first_occurrences
+from pcup.geometry.frames import BROOD
+from pcup.geometry.neighbours import Tree
+from pcup.geometry.validity import valid_rows
+from pcup.io import mesh
+from pcup.threads import parallel_map, spans
+from pcup.training import patch_file
+from pcup.training.folders import held_out, list_files, note_skipped, part_of, unit_mesh
+from pcup.training.patches import MESH_DENSITY, SCAN_DENSITY, Mesh, Scan, Shape, Stored, with_normals
+from pcup.training.recipe import Recipe
+from pcup.training.spill import Spill
+
+CELL = 1 << 16  # most points in a part of a scan
+FEWEST_CELLS = 4  # so that a lone scan can spare one for validation
+SURFACE_DENSITY = 8  # the fewest stored points for each input point with which the surface loss is used
+
+
+@dataclass(frozen=True)
+class Dataset:
+    training: list[Shape]
+    validation: list[Shape]
+    recipe: Recipe  # as the data allows it
+    density: int  # the most surface points that a patch has for each input point
+    description: str
+
+    def odds(self, shapes: list[Shape]) -> np.ndarray:
+        """Each shape's chance of being drawn: by its patches in an epoch, times the first of `draws` that matches."""
+        patterns, size = self.recipe.draws.items(), self.recipe.patch_size
+        factors = [next((f for pattern, f in patterns if fnmatchcase(shape.name, pattern)), 1) for shape in shapes]
+        weights = np.array([shape.patches_an_epoch(size) for shape in shapes]) * factors
+        if not weights.sum():
+            raise PcupError("the draws table leaves nothing to train or validate on")
+        return weights / weights.sum()
+
+    def patches_an_epoch(self) -> float:
+        return sum(shape.patches_an_epoch(self.recipe.patch_size) for shape in self.training)
+
+    def fingerprint(self) -> str:
+        shapes = [(s.name, s.digest) for s in (*self.training, *self.validation)]
+        return hashlib.sha256(ascii(shapes).encode()).hexdigest()
+
+
+def load_dataset(root: Path, recipe: Recipe, spill: Spill, progress: Callable[[float], None]) -> Dataset:
+    """Reads every file once. Folders named `test` are left alone, and patch files go before other files."""
+    files = list_files(root, lambda path: _is_patch_file(path) or io.can_read(path) or _is_mesh_file(path))
+    files = {name: path for name, path in files.items() if part_of(name) != "test"}
+    if any(part_of(name) == "train" for name in files):
+        files = {name: path for name, path in files.items() if part_of(name)}
+    if patch_files := {name: path for name, path in files.items() if _is_patch_file(path)}:
+        if len(patch_files) < len(files):
+            message = f"{root}: using its HDF5 patches, and none of its {len(files) - len(patch_files):,} other files"
+            warnings.warn(message, PcupWarning, stacklevel=2)
+        files = patch_files
+
+    shapes: list[Shape] = []
+    for number, (name, path) in enumerate(files.items()):
+        try:
+            shapes += _read_stored(name, path) if patch_files else [_read_shape(name, path, recipe.patch_size, spill)]
+        except PcupError as error:
+            if not root.is_dir():
+                raise
+            note_skipped(error)
+        progress((number + 1) / len(files))
+    if not shapes:
+        raise PcupError(f"{root}: no mesh, scan or HDF5 patch file to train on (folders named test don't count)")
+
+    training, validation = _split(root, shapes, recipe.validation_share)
+    if stored := [shape.points for shape in shapes if isinstance(shape, Stored)]:
+        recipe = _fitted_to_patches(recipe, min(stored))
+        density = min(MESH_DENSITY, min(stored) // recipe.patch_size)
+    else:
+        density = MESH_DENSITY if any(isinstance(shape, Mesh) for shape in shapes) else SCAN_DENSITY
+    description = f"{_count(training)} for training, {_count(validation)} for validation"
+    return Dataset(training, validation, recipe, density, description)
+
+
+def _is_patch_file(path: Path) -> bool:
+    return path.suffix.lower() in patch_file.SUFFIXES
+
+
+def _is_mesh_file(path: Path) -> bool:
+    return path.suffix.lower() in mesh.SUFFIXES
+
+
+def _read_stored(name: str, path: Path) -> list[Shape]:
+    points, rows, names = patch_file.survey(path)
+    if names is None or len(set(names)) == 1:
+        return [Stored(name, path, points, rows, named=False)]
+    shapes, which = np.unique(names, return_inverse=True)
+    folder = name[: name.rfind("/") + 1]
+    return [Stored(folder + shape, path, points, rows[which == n], named=True) for n, shape in enumerate(shapes)]
+
+
+def _read_shape(name: str, path: Path, size: int, spill: Spill) -> Shape:
+    xyz, triangles = mesh.read_mesh(path) if _is_mesh_file(path) else (io.read(path).xyz, np.empty(0))
+    if len(triangles):
+        vertices = unit_mesh(path, xyz, triangles)
+        return Mesh(name, spill.add(vertices.astype(np.float32)), spill.add(triangles.astype(np.int32)))
+
+    points = torch.from_numpy(xyz[valid_rows(xyz)])
+    points = points[first_occurrences(points)]
+    if len(points) < BROOD * size:
+        raise PcupError(f"{path}: {len(points):,} distinct points are fewer than the {BROOD * size:,} of one patch")
+    order = Tree(points).order
+    most = min(CELL, max(-(-len(points) // FEWEST_CELLS), 2 * BROOD * size))
+    cells = [order[run] for run in spans(len(points), most)]
+
+    def describe(rows: torch.Tensor) -> np.ndarray:
+        offsets = points[rows] - points[rows].median(0).values
+        return with_normals(offsets / offsets.abs().max()).numpy()
+
+    return Scan(name, parallel_map(lambda rows: spill.add(describe(rows)), cells))
+
+
+def _split(root: Path, shapes: list[Shape], share: float) -> tuple[list[Shape], list[Shape]]:
+    validation = [shape for shape in shapes if part_of(shape.name) == "validation"]
+    training = [shape for shape in shapes if part_of(shape.name) != "validation"]
+    if not training:
+        raise PcupError(f"{root}: every shape in it is for validation")
+    if validation:
+        return training, validation
+
+    blocks = [shape for shape in shapes if isinstance(shape, Stored) and not shape.named]
+    whole = [shape for shape in shapes if not isinstance(shape, Stored) or shape.named]
+    stems = [shape.name if isinstance(shape, Stored) else shape.name.rpartition(".")[0] for shape in whole]
+    chosen = held_out(stems, share) if len(set(stems)) > 1 else set()  # chair.obj and chair.off are one shape
+    training = [shape for shape, stem in zip(whole, stems, strict=True) if stem not in chosen]
+    validation = [shape for shape, stem in zip(whole, stems, strict=True) if stem in chosen]
+    for block in blocks:  # a shape's patches are consecutive
+        last = max(1, round(share * len(block.rows)))
+        training += [replace(block, rows=block.rows[:-last])] * (len(block.rows) > last)
+        validation.append(replace(block, rows=block.rows[-last:]))
+    if not validation and isinstance(scan := training[0], Scan) and len(scan.cells) > 1:
+        last = max(1, round(share * len(scan.cells)))
+        training, validation = [replace(scan, cells=scan.cells[:-last])], [replace(scan, cells=scan.cells[-last:])]
+        warnings.warn(f"{root}: only one scan, so one end of it serves for validation", PcupWarning, stacklevel=2)
+    if not (training and validation):
+        raise PcupError(f"{root}: too little data to set some aside for validation; two shapes are the least")
+    return training, validation
+
+
+def _fitted_to_patches(recipe: Recipe, points: int) -> Recipe:
+    """Stored patches allow only so many input points, and sparse ones no surface loss."""
+    size = min(recipe.patch_size, points // BROOD)
+    loss = recipe.loss
+    if loss.surface and points < SURFACE_DENSITY * size:
+        loss = replace(loss, surface=0.0, chamfer=loss.chamfer or 100 * loss.surface)  # of like magnitude
+        message = f"the stored targets have only {points // size} points for each input point: using Chamfer loss"
+        warnings.warn(message, PcupWarning, stacklevel=2)
+    return replace(recipe, patch_size=size, loss=loss)
+
+
+def _count(shapes: list[Shape]) -> str:
+    counts = {
+        ("mesh", "meshes"): sum(isinstance(shape, Mesh) for shape in shapes),
+        ("scan", "scans"): sum(isinstance(shape, Scan) for shape in shapes),
+        ("patch", "patches"): sum(len(shape.rows) for shape in shapes if isinstance(shape, Stored)),
+    }
+    return " and ".join(f"{count:,} {words[count > 1]}" for words, count in counts.items() if count)

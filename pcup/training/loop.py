@@ -1,0 +1,78 @@
+"""The training loop: steps, with validation, logging and saving as they fall due."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pcup.errors import PcupError
+from pcup.training import run_folder
+from pcup.training.dataset import Dataset
+from pcup.training.record import Record
+from pcup.training.stream import training_batches, validation_batches
+from pcup.training.trainer import Trainer
+from pcup.training.validation import validate
+
+LOG_ROWS = 200
+
+
+class Loop:
+    def __init__(self, folder: Path, data: Dataset, trainer: Trainer, record: Record):
+        self.folder, self.data, self.trainer, self.record, self.recipe = folder, data, trainer, record, data.recipe
+        self.steps_an_epoch = data.patches_an_epoch() / self.recipe.batch_size
+        self.steps = self.recipe.steps or math.ceil(self.recipe.epochs * self.steps_an_epoch)  # 0: by the clock
+        self.held_out = validation_batches(data)
+
+    def run(self, watch: Callable[[Record], bool]) -> None:
+        """To the end, or until `watch`, which sees every step, returns False."""
+        record, recipe = self.record, self.recipe
+        if not record.before:
+            record.before = record.best = self._validate({"step": 0, "epoch": 0, "seconds": 0})
+            self._save()  # first, so that a run that has any file can be resumed
+        if not record.improved and not record.step:
+            run_folder.save_best(self.folder, self.trainer.objective.network, recipe, record)
+        saved = time.monotonic()
+        started = saved - record.seconds
+        batches = training_batches(self.data, record.step, self.trainer.device)
+        while not record.finished and watch(record):
+            for name, term in self.trainer.step(next(batches), record.step, record.progress).items():
+                total, count = record.pending.get(name, (0.0, 0))
+                if math.isfinite(value := float(term)):
+                    record.pending[name] = [total + value, count + 1]
+            record.step, record.seconds = record.step + 1, time.monotonic() - started
+            self._advance(min(1, record.step / self.steps if self.steps else record.seconds / (60 * recipe.minutes)))
+            if time.monotonic() - saved >= recipe.save_seconds:
+                self._save()
+                saved = time.monotonic()
+        self._save()
+        run_folder.save_plot(self.folder, record.log)
+
+    def _advance(self, progress: float) -> None:
+        record = self.record
+        logs, validates = (int(progress * n) > int(record.progress * n) for n in (LOG_ROWS, self.recipe.validations))
+        record.progress = progress
+        if not (logs or validates):
+            return
+        row = {"step": record.step, "epoch": record.step / self.steps_an_epoch, "seconds": record.seconds}
+        row["learning_rate"] = float(self.trainer.rate)
+        row |= {name: total / count for name, (total, count) in record.pending.items()}
+        record.pending = {}
+        if not validates:
+            record.log.append(row)
+        elif self._validate(row)["loss"] < record.best["loss"]:
+            record.best, record.best_step = record.latest, record.step
+            run_folder.save_best(self.folder, self.trainer.objective.network, self.recipe, record)
+            self._save()
+
+    def _validate(self, row: dict[str, float]) -> dict[str, float]:
+        figures = validate(self.trainer.objective, self.held_out, self.trainer.device)
+        if not math.isfinite(figures["loss"]):
+            raise PcupError(f"the network's output is not finite at step {self.record.step}; lower learning_rate")
+        self.record.latest = figures
+        self.record.log.append(row | {f"validation_{name}": value for name, value in figures.items()})
+        return figures
+
+    def _save(self) -> None:
+        run_folder.save_last(
+            self.folder, self.trainer.objective.network, self.recipe, self.record, self.trainer.state()
+        )

@@ -1,0 +1,167 @@
+"""Dense patches of true surface, cut from meshes, scans and stored patches, or made of wires.
+
+Lengths are in units of the spacing that `size` input points would have on the patch.
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pcup.geometry import frames
+from pcup.geometry.blocks import squared_distances
+from pcup.geometry.frames import BROOD, SPACING_NEIGHBOURS
+from pcup.geometry.mesh import sample_random, triangle_areas
+from pcup.geometry.surface import Surface
+from pcup.training.dice import Dice
+from pcup.training.patch_file import read_patches
+from pcup.training.recipe import Scanner
+from pcup.training.spill import Spilled
+
+PER_CUT = 8  # patches from one look at a shape
+PATCHES_A_MESH = 200  # in an epoch, as in PU600
+MESH_DENSITY = 24  # surface points for each input point
+SCAN_DENSITY = 16  # at most; and at least 4
+TYPICAL_POINTS, MOST_POINTS = 2400, 16384  # input points on a whole mesh
+NEIGHBOUR_DISTANCE = 1.55  # mean distance to the 16 nearest of random points with one to the unit of area
+ROUGH = 0.2  # height of the neighbours above the tangent plane, over that distance, at which a normal counts half
+
+
+class Patch(NamedTuple):
+    surface: Tensor  # [M, 6] positions and normals, in random order. A doubtful normal is shorter than 1.
+    even: Tensor | None = None  # [size, 3] an even input that came with it
+
+
+def with_normals(points: Tensor) -> Tensor:
+    """[N, 3] distinct points -> [N, 7] float32: position, estimated normal, and the local spacing."""
+    surface, rows = Surface.of(points.double())
+    graph = frames.build_graph(surface.points, surface.index)
+    heights = graph.edges[:, :SPACING_NEIGHBOURS, 2].square().mean(1, keepdim=True)
+    normals = graph.frame[:, 2] / (1 + (heights / ROUGH**2) ** 2)  # foliage has no tangent plane
+    table = torch.cat([surface.points, normals, graph.scale / NEIGHBOUR_DISTANCE], 1).float()
+    return torch.empty_like(table).index_copy_(0, rows, table)
+
+
+@dataclass(frozen=True)
+class Mesh:
+    name: str
+    vertices: Spilled
+    triangles: Spilled
+
+    @property
+    def digest(self) -> object:
+        return self.vertices.shape, self.triangles.shape
+
+    def patches_an_epoch(self, size: int) -> float:
+        return PATCHES_A_MESH
+
+    def cut(self, patches: int, size: int, scanner: Scanner, dice: Dice) -> list[Patch]:
+        vertices = self.vertices.load() @ (np.eye(3) + scanner.stretch * dice.numpy.normal(size=(3, 3)))
+        triangles = self.triangles.load()
+        inputs = int(np.clip(dice.numpy.lognormal(math.log(TYPICAL_POINTS), 0.8), size, MOST_POINTS))
+        positions, faces = sample_random(vertices, triangles, MESH_DENSITY * inputs, dice.numpy)
+        spacing = math.sqrt(triangle_areas(vertices, triangles).sum() / inputs)
+        a, b, c = torch.from_numpy(vertices[triangles.T])
+        normals = F.normalize(torch.linalg.cross(b - a, c - a), dim=-1, eps=1e-300).float()
+        normals = normals.index_select(0, torch.from_numpy(faces))
+        surface = torch.cat([torch.from_numpy(positions / spacing).float(), normals], 1)
+
+        cut = []
+        for seed in surface[:patches]:
+            hidden = None
+            if dice.chance(scanner.one_sided):
+                hidden = normals @ F.normalize(seed[3:] + 0.6 * dice.normal(3), dim=0) < 0.1
+            cut.append(Patch(_around(surface, seed[:3], MESH_DENSITY * size, 1.0, hidden, scanner, dice)))
+        return cut
+
+
+@dataclass(frozen=True)
+class Scan:
+    name: str
+    cells: list[Spilled]  # compact parts of equal size, each as `with_normals` gives it
+
+    @property
+    def digest(self) -> object:
+        return [cell.shape for cell in self.cells]
+
+    def patches_an_epoch(self, size: int) -> float:
+        return sum(cell.shape[0] for cell in self.cells) / size
+
+    def cut(self, patches: int, size: int, scanner: Scanner, dice: Dice) -> list[Patch]:
+        cell = torch.from_numpy(self.cells[dice.numpy.integers(len(self.cells))].load())
+        cut = []
+        for seed in cell[dice.numpy.integers(len(cell), size=patches)]:
+            count = min(len(cell), int(size * dice.log_uniform(BROOD, SCAN_DENSITY)))
+            thinning = math.sqrt(count / size)
+            table = _around(cell, seed[:3], count, thinning * float(seed[6]), None, scanner, dice)
+            table[:, :3] /= thinning * table[:, 6].mean()
+            cut.append(Patch(table[dice.order(count), :6]))
+        return cut
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One shape's rows of an HDF5 patch file."""
+
+    name: str
+    path: Path
+    points: int  # in a target
+    rows: np.ndarray
+    named: bool  # if not, the rows may be of many shapes
+
+    @property
+    def digest(self) -> object:
+        return self.points, len(self.rows), self.path.stat().st_size
+
+    def patches_an_epoch(self, size: int) -> float:
+        return len(self.rows)
+
+    def cut(self, patches: int, size: int, scanner: Scanner, dice: Dice) -> list[Patch]:
+        rows = np.sort(dice.numpy.choice(self.rows, min(patches, len(self.rows)), replace=False))
+        targets, inputs = read_patches(self.path, rows, size)
+        cut = []
+        for row, target in enumerate(torch.from_numpy(targets)):
+            centre = target[:, :3].mean(0)
+            table = with_normals(target[:, :3] - centre)
+            spacing = table[:, 6].mean() * math.sqrt(len(target) / size)
+            normals = F.normalize(target[:, 3:6].float(), dim=-1) if target.shape[1] >= 6 else table[:, 3:6]
+            even = None if inputs is None else (torch.from_numpy(inputs[row, :, :3]) - centre).float() / spacing
+            cut.append(Patch(torch.cat([table[:, :3] / spacing, normals], 1)[dice.order(len(table))], even))
+        return cut
+
+
+Shape = Mesh | Scan | Stored
+
+
+def wire_patch(size: int, density: int, dice: Dice) -> Patch:
+    """Four thin curved wires, so that a lone line of points stays a line."""
+    steps = size * density // 4
+    phase = 6 * torch.linspace(0, 1, steps)[:, None] + dice.uniform(0, 6, 4, 1, 3)
+    bend = dice.log_uniform(0.02, 2, 4, 1, 1) * phase.sin()
+    tangent = F.normalize(F.normalize(dice.normal(4, 1, 3), dim=-1) + bend, dim=-1)
+    axis = tangent.cumsum(1) * 0.6 / density
+    normals = F.normalize(torch.linalg.cross(tangent, dice.normal(4, steps, 3)), dim=-1)
+    points = axis - axis.mean(1, keepdim=True) + 6 * dice.normal(4, 1, 3) + 0.02 * normals
+    return Patch(torch.cat([points, normals], -1).flatten(0, 1)[dice.order(4 * steps)])
+
+
+def _around(
+    table: Tensor, seed: Tensor, count: int, spacing: float, hidden: Tensor | None, scanner: Scanner, dice: Dice
+) -> Tensor:
+    """The `count` rows nearest to `seed`, centred on it. Hidden rows and a hole are left out if enough remain."""
+    if dice.chance(scanner.holes):
+        centre, radius = seed + 3 * spacing * dice.normal(3), spacing * dice.uniform(2, 6)
+        hole = squared_distances(centre[None], table[:, :3])[0] < radius**2
+        hidden = hole if hidden is None else hidden | hole
+    squares = squared_distances(seed[None], table[:, :3])[0]
+    if hidden is not None and len(table) - hidden.sum() >= count:
+        squares.masked_fill_(hidden, math.inf)
+    nearest = np.sort(np.argpartition(squares.numpy(), count - 1)[:count])
+    patch = table.index_select(0, torch.from_numpy(nearest))
+    patch[:, :3] -= seed
+    return patch
