@@ -82,7 +82,9 @@ class Source:
                 raise FormatError(f"no {last} line within the first 1 MiB, which is the limit for a header")
             if b"\r" in line.strip():
                 raise FormatError("its lines end in a bare carriage return; save it with Unix or Windows line endings")
-            yield line.decode("utf-8-sig", UNDECODABLE).strip()
+            text = line.decode("utf-8-sig", UNDECODABLE).strip()
+            if line.endswith(b"\n") or text.startswith(last):
+                yield text
         raise FormatError(f"truncated: the header ends before its {last} line")
 
     def lines(self) -> list[str]:

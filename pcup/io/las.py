@@ -6,6 +6,7 @@ from typing import Any
 import laspy
 import lazrs
 import numpy as np
+from laspy.point import dims
 from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 
@@ -26,7 +27,7 @@ def read(source: Source) -> Cloud:
     with library_errors("LAS"), laspy.open(source.file, closefd=False) as reader:
         header = reader.header
         check_points(source, header)
-        if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+        if not ((np.abs([header.scales, header.offsets]) < 1e100).all() and header.scales.all()):
             raise FormatError(f"damaged: its scales are {header.scales} and its offsets {header.offsets}")
         # In chunks, so that memory follows the points that are there, not those that the header claims.
         chunks = [points.array for points in reader.chunk_iterator(_CHUNK)]
@@ -74,8 +75,10 @@ def _header(cloud: Cloud, target: Target) -> laspy.LasHeader:
         header = deepcopy(cloud.metadata["las_header"])
         header.vlrs[:] = [record for record in header.vlrs if not _is_index(record)]
         header.evlrs = VLRList(record for record in header.evlrs or () if not _is_index(record))
-        if header.version.minor == 0:  # laspy writes 1.1 onwards, which has the same records
-            header.version = laspy.header.Version(1, 1)
+        # laspy doesn't write LAS 1.0, nor a point format under an older version than its own, though it reads both.
+        version, point_format = str(header.version), header.point_format.id
+        if point_format not in dims.VERSION_TO_POINT_FMT.get(version, ()):
+            header.version = laspy.header.Version.from_str(dims.preferred_file_version_for_point_format(point_format))
     else:
         header = laspy.LasHeader(version="1.4", point_format=point_format_for(cloud))
         header.global_encoding.wkt = True  # required of point formats 6 to 10

@@ -42,7 +42,9 @@ def check_points(source: Source, header: laspy.LasHeader) -> None:
     count, start = header.point_count, header.offset_to_point_data
     source.file.seek(start)
     if not header.are_points_compressed:
-        source.require(count * header.point_format.size, count)
+        source.require(size := count * header.point_format.size, count)
+        if header.number_of_evlrs and start <= header.start_of_first_evlr < start + size:
+            raise FormatError(f"truncated: the header declares {count:,} points, which run into the records after them")
     elif count:
         source.require(count // MAX_POINTS_PER_BYTE, count)
         _check_chunks(source, header)

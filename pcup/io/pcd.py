@@ -39,7 +39,8 @@ def read(source: Source) -> Cloud:
     if (reader := readers.get(header.metadata["encoding"])) is None:
         raise FormatError(f"DATA must be one of {', '.join(readers)}, not {shown(header.metadata['encoding'])}")
     named: list[tuple[str, np.ndarray]] = []
-    for name, values in zip(header.names, reader(source, header), strict=True):
+    stored = reader(source, header)  # may take the padding out of the header
+    for name, values in zip(header.names, stored, strict=True):
         if name.lower() in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4:
             named += colour.unpack(values, alpha=name.lower() == "rgba").items()
         elif name != _PADDING:

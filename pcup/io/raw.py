@@ -39,12 +39,8 @@ def _width(values: np.ndarray, source: Source) -> int:
         raise FormatError(
             "doesn't look like float32 values, as KITTI and nuScenes files hold; if it is, give --columns"
         )
-    # At the true width, or a multiple of it, each value sits above one from the same column and resembles it.
-    ranks = np.searchsorted(np.sort(sample), sample)
-    change = {step: np.abs(ranks[step:] - ranks[:-step]).mean() for step in range(3, min(13, len(ranks) // 4))}
-    limit = min(change.values(), default=0) * (1.25 + 4 / len(sample) ** 0.5)  # looser for a few points
-    dividing = [width for width in _LIKELY_WIDTHS if len(values) % width == 0]
-    widths = [width for width in dividing if change.get(width, 0) <= limit]
+    periods = _periods(sample) & _periods(np.abs(sample))
+    widths = [width for width in _LIKELY_WIDTHS if len(values) % width == 0 and width in periods]
     if len(widths) != 1:
         named = 5 if source.path.name.lower().endswith(".pcd.bin") else None
         sweeps = [width for width in widths if width == named or _is_sweep(values.reshape(-1, width))]
@@ -53,6 +49,14 @@ def _width(values: np.ndarray, source: Source) -> int:
         return widths[0]
     cause = f"could have {' or '.join(map(str, widths))} columns" if widths else "is truncated or has unusual columns"
     raise FormatError(f"{cause}, and has no header to tell; give --columns, as 4 or x,y,z,intensity")
+
+
+def _periods(values: np.ndarray) -> set[int]:
+    """At the true width, or a multiple of it, each value sits above one from the same column and resembles it."""
+    ranks = np.searchsorted(np.sort(values), values)
+    change = {step: np.abs(ranks[step:] - ranks[:-step]).mean() for step in range(3, min(13, len(ranks) // 4))}
+    limit = min(change.values(), default=0) * (1.25 + 4 / len(values) ** 0.5)  # looser for a few points
+    return {width for width in _LIKELY_WIDTHS if change.get(width, 0) <= limit}
 
 
 def _is_ring(values: np.ndarray) -> bool:

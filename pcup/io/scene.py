@@ -1,11 +1,16 @@
 """STL and GLB meshes, through trimesh."""
 
+import logging
+
 import numpy as np
 import trimesh
 
 from pcup.cloud import COLOUR, Cloud
 from pcup.io.files import FormatError, Source, library_errors
 from pcup.io.mesh import note_faces
+
+# trimesh logs tracebacks about parts that pcup doesn't use, and Python prints a log that has no handler.
+logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 
 def read(source: Source) -> Cloud:
