@@ -17,20 +17,23 @@ def midpoints(points: np.ndarray, count: int) -> np.ndarray:
     As in pcup's pipeline, FPS picks among the candidates and follows the local density, so that a comparison
     shows what the network adds.
     """
+    spacing = None  # of the input: measured anew in each pass, dense spots would feed on themselves
     while len(points) < count:
         k = min(NEIGHBOURS, len(points) - 1)
         tree = KDTree(points)
         reach, neighbours = tree.query(points, k=np.arange(k) + 2, workers=-1)
+        spacing = reach[:, -1] if spacing is None else spacing
         own = np.arange(len(points))[:, None]
         a, b = np.divmod(
             np.unique(np.minimum(own, neighbours) * len(points) + np.maximum(own, neighbours)), len(points)
         )
         candidates, first = np.unique((points[a] + points[b]) / 2, axis=0, return_index=True)  # on a grid, many meet
         gaps = tree.query(candidates, workers=-1)[0] ** 2
-        weights = torch.from_numpy((reach[a, -1] + reach[b, -1])[first] ** -2)
+        between = (spacing[a] + spacing[b])[first] / 2
         wanted = min(count - len(points), (MOST_RATIO - 1) * len(points), int(np.count_nonzero(gaps)))
         if not wanted:
             raise PcupError("the points are too close together to have midpoints")
-        picks = farthest(torch.from_numpy(candidates), wanted, gaps=torch.from_numpy(gaps), weights=weights)
-        points = np.concatenate([points, candidates[picks.numpy()]])
+        weights = torch.from_numpy(between**-2)
+        picks = farthest(torch.from_numpy(candidates), wanted, gaps=torch.from_numpy(gaps), weights=weights).numpy()
+        points, spacing = np.concatenate([points, candidates[picks]]), np.concatenate([spacing, between[picks]])
     return points
