@@ -13,7 +13,7 @@ class Settings(NamedTuple):
     radius: float  # of the neighbourhood, in average spacings
 
 
-# The lowest CD in a search of one setting at a time, on four of the training meshes.
+# The lowest shared-frame CD in a search of one setting at a time, on four of the training meshes.
 EVEN, RANDOM, NOISY = Settings(6, 10, 1.75), Settings(8, 5, 2.75), Settings(18, 15, 2)
 EDGE_SENSITIVITY = 0  # any more crowds the points along edges, and raises CD and P2F
 

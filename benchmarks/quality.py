@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 import pcup
 from pcup.cli.messages import FAILURES, progress_bar, report
-from pcup.evaluation.metrics import mean_figures, measure, unit_ball
+from pcup.evaluation.metrics import Settings, mean_figures, measure, unit_ball
 from pcup.evaluation.midpoint import midpoints
 from pcup.evaluation.pairing import files_in
 from pcup.evaluation.results import HEADINGS
@@ -108,7 +108,7 @@ def score(shapes: list[Shape], method: Method, case: Case) -> dict[str, float]:
             click.echo(
                 f"note: {method.__name__} made {len(output):,} of {len(truth):,} points for {shape.name}", err=True
             )
-        measured = measure(output, truth, mesh=shape.mesh, uniformity=case == STANDARD)
+        measured = measure(output, truth, shape.mesh, Settings(uniformity=case == STANDARD))
         new = KDTree(shape.given(case)).query(output)[0] > 0
         rows.append(measured.figures | {"p2f_new": 1e3 * measured.errors[new].mean()})
         counts.append(len(output))

@@ -92,8 +92,6 @@ def evaluate(
         given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
         if given and option.name in (WITH_TRUTH if holdout else WITH_HOLDOUT):
             raise click.UsageError(f"{option.opts[-1]} {'has no use with' if holdout else 'needs'} --holdout")
-    if threshold is not None and not 0 < threshold < float("inf"):
-        raise click.UsageError(f"--threshold must be a positive distance, not {threshold:g}")
     outputs = {kind: path for kind, path in (("json", json), ("csv", csv), ("html", report)) if path}
     sources = [path for path in (*preds, gt, mesh, holdout) if path]
     _check_outputs(list(outputs.values()), sources, [Path(model) for model in models], force)
@@ -105,7 +103,8 @@ def evaluate(
             options = {"denoise": denoise, "even": even, "device": device}
             results = try_models(holdout, columns, list(models), ratio, seed, options, bool(report), progress)
         elif gt:
-            from pcup.evaluation.compare import Settings, compare
+            from pcup.evaluation.compare import compare
+            from pcup.evaluation.metrics import Settings
 
             settings = Settings(units, threshold, uniformity, seed)
             methods = list(dict.fromkeys(preds))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,38 +9,9 @@ import numpy as np
 from pcup.cloud import Cloud
 from pcup.errors import PcupError, PcupWarning
 from pcup.evaluation.loading import in_one_unit, read_truth, read_valid
-from pcup.evaluation.metrics import THRESHOLD, Measurement, Mesh, mean_figures, measure
+from pcup.evaluation.metrics import THRESHOLD, Measurement, Mesh, Settings, mean_figures, measure
 from pcup.evaluation.pairing import Shape, pair
 from pcup.evaluation.results import HeatMaps, Results, Row
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of `metrics.evaluate`."""
-
-    units: str = "paper"
-    threshold: float | None = None
-    uniformity: bool = False
-    seed: int = 0
-
-    def convention(self) -> list[str]:
-        within = f"{self.threshold:g}" if self.threshold else f"{THRESHOLD:.0%} of the ground truth's radius"
-        if self.units == "paper":
-            lines = [
-                "The convention of the PU-GAN and PU-GCN papers. All but the F-score are x 1e-3.",
-                "CD, HD: each cloud in its own unit ball, squared distances, both directions added.",
-                "CD shared: both clouds in the ground truth's unit ball, so a shift or a wrong scale shows.",
-            ]
-        else:
-            lines = [
-                "Plain distances, in the files' units.",
-                "Accuracy: mean distance to the ground truth. Completeness: from it. CD: the mean of the two.",
-                "HD: the largest distance in either direction.",
-            ]
-        lines.append("P2F: distance to the mesh, where there is one, in the files' units; its mean pools all points.")
-        if self.uniformity:
-            lines.append("Uniformity: PU-GAN's, on 1,000 geodesic disks of each size, in the files' units.")
-        return [*lines, f"F-score: within {within}. Higher is better here, and lower everywhere else."]
 
 
 def compare(
@@ -57,7 +27,7 @@ def compare(
     """Scores every pair that it can. The others go into `errors`, and each mean says how many shapes it covers."""
     shapes, errors = pair(preds, gt, mesh)
     title = f"{preds[0]} against {gt}" if len(preds) == 1 else f"Against {gt}"
-    results = Results(title, settings.units, settings.convention(), len(shapes), errors=errors)
+    results = Results(title, settings.units, _convention(settings), len(shapes), errors=errors)
     unequal = []
     for done, shape in enumerate(shapes, 1):
         scored = _score(shape, settings, columns, errors) if shape.preds else {}
@@ -83,6 +53,26 @@ def compare(
     return results
 
 
+def _convention(settings: Settings) -> list[str]:
+    within = f"{settings.threshold:g}" if settings.threshold else f"{THRESHOLD:.0%} of the ground truth's radius"
+    if settings.units == "paper":
+        lines = [
+            "The convention of the PU-GAN and PU-GCN papers. All but the F-score are x 1e-3.",
+            "CD, HD: each cloud in its own unit ball, squared distances, both directions added.",
+            "CD shared: both clouds in the ground truth's unit ball, so a shift or a wrong scale shows.",
+        ]
+    else:
+        lines = [
+            "Plain distances, in the files' units.",
+            "Accuracy: mean distance to the ground truth. Completeness: from it. CD: the mean of the two.",
+            "HD: the largest distance in either direction.",
+        ]
+    lines.append("P2F: distance to the mesh, where there is one, in the files' units; its mean pools all points.")
+    if settings.uniformity:
+        lines.append("Uniformity: PU-GAN's, on 1,000 geodesic disks of each size, in the files' units.")
+    return [*lines, f"F-score: within {within}. Higher is better here, and lower everywhere else."]
+
+
 def _score(
     shape: Shape, settings: Settings, columns: str | None, errors: list[str]
 ) -> dict[Path, tuple[np.ndarray, Measurement]]:
@@ -100,7 +90,7 @@ def _score(
             points, true_points = convert(cloud.xyz), convert(truth.xyz) if truth else None
             surface = (convert(mesh[0]), mesh[1]) if mesh else None
             prefix = f"{file} against {shape.mesh or shape.gt}: "  # a reader's errors name their file already
-            scored[pred] = points, measure(points, true_points, mesh=surface, **asdict(settings))
+            scored[pred] = points, measure(points, true_points, surface, settings)
         except PcupError as error:
             errors.append(f"{prefix}{error}")
     return scored

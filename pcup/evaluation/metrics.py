@@ -19,6 +19,22 @@ LARGEST = 1e70  # beyond it, the square of a triangle's area overflows
 
 
 @dataclass(frozen=True)
+class Settings:
+    """The options of `evaluate`."""
+
+    units: str = "paper"
+    threshold: float | None = None
+    uniformity: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.units not in SCALES:
+            raise PcupError(f"units must be 'paper' or 'world', not {self.units!r}")
+        if self.threshold is not None and not 0 < self.threshold < np.inf:
+            raise PcupError(f"the F-score's threshold must be a positive distance, not {self.threshold}")
+
+
+@dataclass(frozen=True)
 class Measurement:
     figures: dict[str, float]
     truth: np.ndarray  # [M, 3] as given, or as sampled from the mesh
@@ -43,24 +59,14 @@ def evaluate(
     units:      "paper" for the conventions of PU-GAN and PU-GCN, times 1,000; "world" for plain distances.
     threshold:  the F-score's distance, in the clouds' units. By default 1% of the ground truth's radius.
     """
-    return measure(pred, gt, mesh=mesh, units=units, threshold=threshold, uniformity=uniformity, seed=seed).figures
+    return measure(pred, gt, mesh, Settings(units, threshold, uniformity, seed)).figures
 
 
 def measure(
-    pred: Cloud | np.ndarray,
-    gt: Cloud | np.ndarray | None = None,
-    *,
-    mesh: Mesh | None = None,
-    units: str = "paper",
-    threshold: float | None = None,
-    uniformity: bool = False,
-    seed: int = 0,
+    pred: Cloud | np.ndarray, gt: Cloud | np.ndarray | None, mesh: Mesh | None, settings: Settings
 ) -> Measurement:
     """As `evaluate`, with the distances behind the figures."""
-    if units not in SCALES:
-        raise PcupError(f"units must be 'paper' or 'world', not {units!r}")
-    if threshold is not None and not 0 < threshold < np.inf:
-        raise PcupError(f"the F-score's threshold must be a positive distance, not {threshold}")
+    units, threshold, seed = settings.units, settings.threshold, settings.seed
     points = checked_points(pred, "the prediction")
     mesh = None if mesh is None else _checked_mesh(*mesh)
     if gt is not None:
@@ -78,7 +84,7 @@ def measure(
         errors[ours.order] = point_to_mesh(points[ours.order], mesh)
         figures |= {"p2f": SCALES[units] * errors.mean(), "p2f_std": SCALES[units] * errors.std()}
     figures["fscore"] = fscore
-    if uniformity:
+    if settings.uniformity:
         figures |= _uniformity_figures(points, mesh, SCALES[units], seed)
     return Measurement({name: float(value) for name, value in figures.items()}, truth, errors, gaps)
 

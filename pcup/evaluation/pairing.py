@@ -58,9 +58,8 @@ def pair(preds: list[Path], gt: Path, mesh: Path | None = None) -> tuple[list[Sh
     meshes = _by_name(files_in(mesh)) if mesh else {}
     shapes = []
     for name, chosen in sorted(found.items()):
-        surfaces = (
-            [mesh] if mesh and not mesh.is_dir() and not gt.is_dir() else meshes.get(_match(name, meshes) or "", [])
-        )
+        single = mesh is not None and not mesh.is_dir() and not gt.is_dir()
+        surfaces = meshes.get(next(iter(meshes)) if single else _match(name, meshes) or "", [])
         shape = Shape(name, truths[name][0], surfaces[0] if surfaces else None)
         if len(truths[name]) > 1 or len(surfaces) > 1:
             errors.append(f"{_listed(max(truths[name], surfaces, key=len))}: more than one ground truth of that name")

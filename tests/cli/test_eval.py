@@ -83,7 +83,7 @@ def test_skipped_rows_and_unequal_counts_are_noted():
         ("--pred near", "--gt"),
         ("--pred nowhere --gt meshes", "nowhere"),
         ("--pred near --gt meshes --even", "--holdout"),
-        ("--pred near --gt meshes --threshold nan", "--threshold"),
+        ("--pred near --gt meshes --threshold nan", "threshold"),
         ("--pred near --gt meshes --json --csv", "of their own"),
         ("--pred near --gt meshes --csv near/a.b.xyz --force", "is an input"),
         ("--pred near --gt meshes --csv clouds/a.b.xyz", "--force"),

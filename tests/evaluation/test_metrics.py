@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import pcup
-from pcup.evaluation.metrics import mean_figures, measure
+from pcup.evaluation.metrics import Settings, mean_figures, measure
 from pcup.evaluation.nearest import Tree
 
 seeds, sizes = st.integers(0, 2**32), st.integers(2, 200)
@@ -72,14 +72,14 @@ def test_fscore_of_a_half():
 def test_p2f_to_a_face_an_edge_a_corner_and_from_inside(origin):
     vertices, triangles = cube()
     points = origin + np.array([[0.1, 0.2, 0.7], [0.8, 0.9, 0], [1.5, 2.5, 2.5], [0, 0.4, 0]])
-    measured = measure(points, mesh=(vertices + origin, triangles), units="world")
+    measured = measure(points, None, (vertices + origin, triangles), Settings("world"))
     assert measured.errors == pytest.approx([0.2, 0.5, 3, 0.1])
     figures = pcup.evaluate(points, mesh=(vertices + origin, triangles))
     assert (figures["p2f"], figures["p2f_std"]) == pytest.approx((950, np.std([200, 500, 3000, 100])))
 
 
 def test_a_mesh_is_sampled_to_the_predicted_count():
-    first, again, other = (measure(grid(9), mesh=square(), seed=seed) for seed in (0, 0, 1))
+    first, again, other = (measure(grid(9), None, square(), Settings(seed=seed)) for seed in (0, 0, 1))
     assert first.truth.shape == (81, 3) and first.figures == again.figures != other.figures
 
 
