@@ -36,7 +36,8 @@ def write(path: str | PathLike[str], cloud: Cloud | np.ndarray, *, encoding: str
     """Saves a Cloud or an [N, 3+] array, replacing any file at `path`. A failure leaves nothing behind.
 
     `encoding` is "ascii", "binary", "binary_big_endian" or "binary_compressed", where the format has it. The default
-    is that of the file that the cloud came from, if it had this format, and otherwise binary.
+    is that of the file that the cloud came from, if it had this format, and otherwise binary. PCD with float64
+    coordinates or normals defaults to ascii, because Open3D reads those as zeros from binary.
     """
     path = Path(path)
     check_writable(path, encoding)
@@ -44,11 +45,10 @@ def write(path: str | PathLike[str], cloud: Cloud | np.ndarray, *, encoding: str
         file_format = format_of(path)
         if not isinstance(cloud, Cloud):
             cloud = from_columns(cloud)
-        if encoding is None:
-            former = cloud.metadata.get("encoding") if cloud.metadata.get("format") == file_format.name else None
-            encoding = former if former in file_format.encodings else file_format.encodings[0]
+        former = cloud.metadata.get("encoding") if cloud.metadata.get("format") == file_format.name else None
+        encoding = encoding or (former if former in file_format.encodings else None)
         with replacing(path) as file, np.errstate(invalid="ignore"):
-            target = Target(path, file, encoding)
+            target = Target(path, file, encoding or file_format.encodings[0], encoding_is_default=encoding is None)
             file_format.load().write(target, cloud)
     if cloud.metadata.get("crs") and not file_format.holds_crs and cloud.metadata.get("format") != file_format.name:
         target.left_out.append("the coordinate reference system")

@@ -112,6 +112,7 @@ class Target:
     path: Path  # the final name; `file` is its hidden stand-in
     file: BinaryIO
     encoding: str
+    encoding_is_default: bool = False  # neither the user nor the source file chose it
     left_out: list[str] = field(default_factory=list)  # what the format can't hold, for one warning at the end
 
     def write_lines(self, lines: list[str]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pcup.cloud import Cloud
 from pcup.io.files import FormatError, Source, opened, warn
 from pcup.io.formats import format_of
 
@@ -19,6 +20,11 @@ def read_mesh(path: str | PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
             raise FormatError(f"not a mesh format; pcup reads meshes from {' '.join(SUFFIXES)}")
         cloud, triangles = format_of(path).load().read_mesh(source)
     return cloud.xyz, triangles
+
+
+def vertices_only(source: Source, cloud: Cloud, triangles: np.ndarray) -> Cloud:
+    note_faces(source, len(triangles))
+    return cloud
 
 
 def note_faces(source: Source, count: int) -> None:

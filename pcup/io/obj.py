@@ -8,7 +8,7 @@ from pcup.cloud import COLOUR, NORMAL, Cloud
 from pcup.io.columns import from_untyped
 from pcup.io.files import FormatError, Source
 from pcup.io.lists import Lists, ragged_numbers, triangles_of
-from pcup.io.mesh import note_faces
+from pcup.io.mesh import vertices_only
 from pcup.io.names import XYZ
 from pcup.io.rows import read_rows
 
@@ -16,9 +16,7 @@ _STATEMENT = re.compile(r"^[ \t]*(vn|v|f)[ \t]+([^#\n]*)", re.MULTILINE)
 
 
 def read(source: Source) -> Cloud:
-    cloud, triangles = read_mesh(source)
-    note_faces(source, len(triangles))
-    return cloud
+    return vertices_only(source, *read_mesh(source))
 
 
 def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:

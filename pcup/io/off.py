@@ -8,7 +8,7 @@ from pcup.cloud import COLOUR, NORMAL, Cloud
 from pcup.io.columns import from_untyped, unnamed
 from pcup.io.files import FormatError, Source, shown, whole_number
 from pcup.io.lists import ragged_numbers, take_lists, triangles_of
-from pcup.io.mesh import note_faces
+from pcup.io.mesh import vertices_only
 from pcup.io.names import ALPHA, XYZ
 from pcup.io.rows import read_rows
 
@@ -17,9 +17,7 @@ _KEYWORD = re.compile(r"(?P<texture>ST)?(?P<colour>C)?(?P<normals>N)?OFF\s*(?P<c
 
 
 def read(source: Source) -> Cloud:
-    cloud, triangles = read_mesh(source)
-    note_faces(source, len(triangles))
-    return cloud
+    return vertices_only(source, *read_mesh(source))
 
 
 def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:

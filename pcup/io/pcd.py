@@ -154,9 +154,13 @@ def _read_compressed(source: Source, header: Header) -> list[np.ndarray]:
 
 
 def write(target: Target, cloud: Cloud) -> None:
+    axis_type = coordinate_type(cloud.xyz)
+    geometry = [axis_type, *(cloud.fields[name].dtype for name in NORMAL if name in cloud.fields)]
+    if target.encoding_is_default and np.dtype(np.float64) in geometry:
+        target.encoding = "ascii"  # Open3D reads 8-byte floats in binary PCD as zeros, without a word
     fields = _storable(cloud, target)
     columns = [*cloud.xyz.T, *fields.values()]
-    bases = [coordinate_type(cloud.xyz)] * 3 + [values.dtype for values in fields.values()]
+    bases = [axis_type] * 3 + [values.dtype for values in fields.values()]
     types = [np.dtype((base.newbyteorder("<"), values.shape[1:])) for base, values in zip(bases, columns, strict=True)]
     width, height = cloud.metadata.get("grid", (0, 0))
     if width * height != len(cloud) or not len(cloud) or SYNTHETIC in cloud.fields:

@@ -7,16 +7,14 @@ import trimesh
 
 from pcup.cloud import COLOUR, Cloud
 from pcup.io.files import FormatError, Source, library_errors
-from pcup.io.mesh import note_faces
+from pcup.io.mesh import vertices_only
 
 # trimesh logs tracebacks about parts that pcup doesn't use, and Python prints a log that has no handler.
 logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 
 def read(source: Source) -> Cloud:
-    cloud, triangles = read_mesh(source)
-    note_faces(source, len(triangles))
-    return cloud
+    return vertices_only(source, *read_mesh(source))
 
 
 def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:

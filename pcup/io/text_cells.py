@@ -2,14 +2,15 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from itertools import filterfalse
+from operator import methodcaller
 
 import numpy as np
 
 from pcup.io.files import FormatError, shown
 from pcup.io.rows import exact_integers, is_number, is_too_long, load
-from pcup.io.text_layout import SPREADSHEET_ERRORS, Layout, is_filler, split, ungrouped
+from pcup.io.text_layout import FILLER, SPREADSHEET_ERRORS, Layout, split, ungrouped
 
 MAX_WORD = 256  # every row of a column of words takes the room of its longest
 _MISSING = ["", "na", "n/a", "null", "none", "-", "-nan(ind)", "1.#qnan", "-1.#ind", *SPREADSHEET_ERRORS]
@@ -19,19 +20,12 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNOR
 def read_columns(lines: list[str], start: int, width: int, layout: Layout, axes: list[int]) -> list[np.ndarray]:
     """The rows from `start` on. Columns other than the `axes` may hold words, and are then strings."""
     columns = _read_clean(lines[start:], layout)
+    if columns is None or len(columns) != width:
+        tidy = list(map(methodcaller("rstrip", layout.separator), filterfalse(FILLER.match, lines[start:])))
+        columns = _read_clean(tidy, layout) or _read_with_words(tidy, layout, axes)
     if columns is not None and len(columns) == width:
         return columns
-    numbers, rows = _split_rows(lines, start, width, layout)
-    table = np.array(rows, object).reshape(len(rows), width)
-    columns = []
-    for index, cells in enumerate(table.T):
-        values = _as_numbers(cells, layout.decimal)
-        if values is None:
-            values = _as_numbers(np.array(list(map(ungrouped, cells)), object), layout.decimal)
-        if values is None and index in axes:
-            _refuse(list(map(ungrouped, cells)), numbers, layout.decimal)
-        columns.append(_as_words(cells) if values is None else values)
-    return columns
+    return _read_row_by_row(lines, start, width, layout, axes)
 
 
 def _read_clean(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
@@ -40,11 +34,39 @@ def _read_clean(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
         if "." in text or layout.separator == ",":
             return None
         lines = text.replace(",", ".").split("\n")
-    return load(lines, None if layout.separator == " " else layout.separator)
+    return load(lines, layout.separator.strip(" ") or None)
+
+
+def _read_with_words(lines: list[str], layout: Layout, axes: list[int]) -> list[np.ndarray] | None:
+    """A table that is clean but for columns of words, such as survey codes."""
+    if not lines or layout.decimal != "." or '"' in "".join(lines):
+        return None
+    first = split(lines[0], layout.separator)
+    dtype = np.dtype([("", "f8" if index in axes or is_number(cell) else "O") for index, cell in enumerate(first)])
+    try:
+        table = np.loadtxt(lines, dtype, comments=None, delimiter=layout.separator.strip(" ") or None, ndmin=1)
+    except ValueError:
+        return None
+    columns = [table[name] for name in dtype.names or ()]
+    if any(is_too_long(values) for values in columns if values.dtype != object):
+        return None
+    if columns[0].dtype == object and any(map(_SUMMARY.fullmatch, map(str.strip, set(columns[0])))):
+        return None
+    return [_as_field(_each(str.strip, cells), ".") if cells.dtype == object else cells for cells in columns]
+
+
+def _read_row_by_row(lines: list[str], start: int, width: int, layout: Layout, axes: list[int]) -> list[np.ndarray]:
+    """Several times slower than NumPy's parser, but it takes any table, and can say which line is wrong."""
+    numbers, rows = _split_rows(lines, start, width, layout)
+    table = np.array(rows, object).reshape(len(rows), width)
+    return [
+        _as_axis(cells, numbers, layout.decimal) if index in axes else _as_field(cells, layout.decimal)
+        for index, cells in enumerate(table.T)
+    ]
 
 
 def _cells_by_line(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    kept = [(number, line) for number, line in enumerate(lines[start:], start + 1) if not is_filler(line)]
+    kept = [(number, line) for number, line in enumerate(lines[start:], start + 1) if not FILLER.match(line)]
     if separator == " ":
         yield from ((number, split(line, separator)) for number, line in kept)
         return
@@ -99,13 +121,35 @@ def _as_numbers(cells: np.ndarray, decimal: str) -> np.ndarray | None:
     return exact_integers(cells) if is_too_long(values) else values
 
 
-def _as_words(cells: np.ndarray) -> np.ndarray:
+def _each(function: Callable[[str], str], cells: np.ndarray) -> np.ndarray:
+    return np.array(list(map(function, cells)), object)
+
+
+def _as_field(cells: np.ndarray, decimal: str) -> np.ndarray:
+    """Numbers if every cell is one, and otherwise words."""
+    thousands = "," if decimal == "." else "."
+    whole = re.compile(rf"-?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+")
+
+    def plain(cell: str) -> str:
+        return cell.replace(thousands, "") if whole.fullmatch(cell) else ungrouped(cell)
+
+    if _as_numbers(_each(plain, cells[:1]), decimal) is not None:
+        if (values := _as_numbers(cells, decimal)) is not None:
+            return values
+        if (values := _as_numbers(_each(plain, cells), decimal)) is not None:
+            return values
     if max(map(len, cells)) > MAX_WORD:
         raise FormatError(f"has a cell longer than {MAX_WORD} characters, which is the limit")
     return cells.astype(str)
 
 
-def _refuse(cells: list[str], numbers: list[int], decimal: str) -> NoReturn:
+def _as_axis(cells: np.ndarray, numbers: list[int], decimal: str) -> np.ndarray:
+    if (values := _as_numbers(cells, decimal)) is not None:
+        return values
+    cells = _each(ungrouped, cells)
+    if (values := _as_numbers(cells, decimal)) is not None:
+        return values
+
     def is_coordinate(cell: str) -> bool:
         other_mark = "." if decimal == "," else ","
         return cell.lower() in _MISSING or (other_mark not in cell and is_number(cell.replace(",", ".")))

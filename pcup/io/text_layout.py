@@ -12,6 +12,7 @@ from pcup.io.rows import is_number
 MAX_TITLE_LINES = 1000
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 COMMENT = re.compile(rf"\s*(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})(#|//|%)+\s*", re.IGNORECASE)
+FILLER = re.compile(rf'[\s,;|"\x1a]*$|{COMMENT.pattern}', re.IGNORECASE)  # comments, and a spreadsheet's empty rows
 _SEPARATORS = (";", ",", "|", "\t", " ")
 _SAMPLE_ROWS = 64
 # Looser than a number, so that a row with "1,234,5" is seen as a row, and refused as one.
@@ -41,11 +42,6 @@ def split(line: str, separator: str) -> list[str]:
     return line.split() if separator == " " else list(map(str.strip, line.split(separator)))
 
 
-def is_filler(line: str) -> bool:
-    """Comments, and empty rows as editors and spreadsheets save them."""
-    return not line.strip(' \t,;|"\x1a') or bool(COMMENT.match(line))
-
-
 def _numbers_in(cells: list[str]) -> int:
     return sum(bool(_NUMBER_LIKE.fullmatch(cell)) or is_number(cell) for cell in cells)
 
@@ -58,7 +54,7 @@ def _best_separator(line: str) -> str | None:
             cells = split(line, separator)
             if (numbers := _numbers_in(cells)) >= 3:
                 # Tabs that only line columns up leave empty cells, and lose to white space here.
-                scores[separator] = (numbers / len(cells), numbers)
+                scores[separator] = numbers / len(cells)
     return max(scores, key=lambda separator: scores[separator], default=None)
 
 
@@ -74,7 +70,7 @@ def find_layout(lines: list[str], named: bool) -> tuple[Layout, int, int]:
         raise FormatError("not UTF-8 text; save it as UTF-8 if it is UTF-16 or a spreadsheet")
     votes: list[tuple[str, int]] = []
     for line in head:
-        if len(votes) < _SAMPLE_ROWS and not is_filler(line) and (found := _best_separator(line)):
+        if len(votes) < _SAMPLE_ROWS and not FILLER.match(line) and (found := _best_separator(line)):
             votes.append((found, len(split(line, found))))
     if not votes:
         return _layout_without_rows(lines)
@@ -83,7 +79,9 @@ def find_layout(lines: list[str], named: bool) -> tuple[Layout, int, int]:
     if width > MAX_COLUMNS:
         raise FormatError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}")
     start = next(index for index, line in enumerate(head) if _is_row(line, separator, width))
-    rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not is_filler(line)]
+    rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not FILLER.match(line)]
+    if separator == " " and any(re.search(r"\d[\u00a0\u202f]\d{3}\b", line) for line in head[start:]):
+        raise FormatError("has spaces both between its columns and within its numbers; save plain numbers")
     while width > 3 and not any(cell for row in rows for cell in row[width - 1 : width]):
         width -= 1  # separators at the ends of the rows, unless the header names a column there
     header, prefix = _find_header(head[:start], separator, range(width, max(map(len, rows)) + 1), named)
@@ -116,7 +114,7 @@ def _decimal_mark(rows: list[list[str]], separator: str) -> str:
 
 def _is_row(line: str, separator: str, width: int) -> bool:
     """Whether a line is meant as a point. A damaged first row must be refused, not skipped as a title."""
-    cells = [] if is_filler(line) else split(line, separator)
+    cells = [] if FILLER.match(line) else split(line, separator)
     numbers, filled = _numbers_in(cells), sum(map(bool, cells))
     return numbers >= 2 and (numbers == filled or (len(cells) == width and (numbers >= 3 or 2 * numbers > filled)))
 

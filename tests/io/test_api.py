@@ -117,8 +117,8 @@ def test_extensions_in_any_case():
     assert [io.output_suffix(name) for name in ("a.PCD", "a.obj", "a.laz")] == [".PCD", ".ply", ".laz"]
 
 
-def test_the_encoding_follows_a_source_of_the_same_format(tmp_path, scan):
-    io.write(tmp_path / "a.ply", scan, encoding="ascii")
+def test_the_encoding_follows_a_source_of_the_same_format(tmp_path):
+    io.write(tmp_path / "a.ply", np.eye(3), encoding="ascii")
     io.write(tmp_path / "b.ply", io.read(tmp_path / "a.ply"))
     io.write(tmp_path / "b.pcd", io.read(tmp_path / "a.ply"))
     assert b"format ascii" in (tmp_path / "b.ply").read_bytes()

@@ -23,6 +23,12 @@ def test_open3d_reads_what_pcup_writes(tmp_path, scan, suffix, encoding):
     np.testing.assert_allclose(np.asarray(theirs.normals)[:, 0], scan.fields["nx"], rtol=1e-7)
 
 
+@pytest.mark.parametrize("suffix", [".ply", ".pcd"])
+def test_open3d_reads_a_survey_saved_with_the_defaults(tmp_path, scan, suffix):
+    io.write(tmp_path / f"a{suffix}", scan)
+    np.testing.assert_array_equal(open3d.io.read_point_cloud(str(tmp_path / f"a{suffix}")).points, scan.xyz)
+
+
 @pytest.mark.filterwarnings("ignore::pcup.PcupWarning")
 @pytest.mark.parametrize("suffix", [".xyz", ".pts"])
 def test_open3d_reads_pcup_text(tmp_path, scan, suffix):

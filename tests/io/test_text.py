@@ -36,6 +36,8 @@ SAVED_AS = {
     "ParaView": CLEAN.replace("x,y,z", '"Points:0","Points:1","Points:2"'),
     "thousands": CLEAN.replace("1200.5", '"1,200.5"').replace("-", "\u2212"),
     "German thousands": GERMAN.replace("1200,5", "1.200,5"),
+    "French thousands": GERMAN.replace(";", "\t").replace("1200,5", "1\u00a0200,5"),
+    "words": CLEAN.replace("\n", ", kerb\n"),
     "two files joined": CLEAN.replace("7\n", "7\nx,y,z,intensity\n"),
     "totals": "name,x,y,z,intensity\na,1200.5,-2.25,3,7\nb,4.5,5.125,6,8\nTotal,1205,2.875,9,15\n",
 }
@@ -64,6 +66,7 @@ def test_a_title_above_rows_without_a_header(saved, title):
         ("1 2\n3 4\n", "three or more numbers"),
         ("1.5;2;3\n1,234;5;6\n", "line 2 has the coordinate '1,234'"),
         ("999\t5\t6\n1,234\t5\t6\n", "decimals or thousands"),
+        ("1\u00a0200.5 2 3\n", "within its numbers"),
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns, but the rows have 6"),
         ("a,b,c,d\n1,2,3,4\n", "--columns"),
         ("".join(f"{n},{n * n}.5,7.25,1.5\n" for n in range(6)), "--columns id,x,y,z"),
@@ -91,6 +94,10 @@ def test_gaps_are_nan(saved):
     cloud = io.read(saved("a.csv", "x,y,z,a\n#DIV/0!,2,3,\n1,,3,N/A\n1,2,3,4.5\n"))
     assert np.isnan(cloud.xyz).sum(axis=1).tolist() == [1, 1, 0]
     np.testing.assert_array_equal(cloud.fields["a"], [np.nan, np.nan, 4.5])
+
+
+def test_the_decimal_mark_settles_thousands_in_a_field(saved):
+    assert io.read(saved("a.txt", "1.5\t2\t3\t7\n1.5\t2\t3\t1,200\n")).fields["column4"].tolist() == [7, 1200]
 
 
 def test_under_a_header_a_decimal_point_marks_a_measurement(saved):
