@@ -127,11 +127,11 @@ def _each(function: Callable[[str], str], cells: np.ndarray) -> np.ndarray:
 
 def _as_field(cells: np.ndarray, decimal: str) -> np.ndarray:
     """Numbers if every cell is one, and otherwise words."""
-    thousands = "," if decimal == "." else "."
-    whole = re.compile(rf"-?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+")
+    thousands = f"[{',' if decimal == '.' else '.'}'\u00a0\u202f]"
+    whole = re.compile(rf"-?[1-9]\d{{0,2}}({thousands}\d{{3}})+")
 
     def plain(cell: str) -> str:
-        return cell.replace(thousands, "") if whole.fullmatch(cell) else ungrouped(cell)
+        return re.sub(thousands, "", cell) if whole.fullmatch(cell) else ungrouped(cell)
 
     if _as_numbers(_each(plain, cells[:1]), decimal) is not None:
         if (values := _as_numbers(cells, decimal)) is not None:

@@ -96,8 +96,9 @@ def test_gaps_are_nan(saved):
     np.testing.assert_array_equal(cloud.fields["a"], [np.nan, np.nan, 4.5])
 
 
-def test_the_decimal_mark_settles_thousands_in_a_field(saved):
-    assert io.read(saved("a.txt", "1.5\t2\t3\t7\n1.5\t2\t3\t1,200\n")).fields["column4"].tolist() == [7, 1200]
+@pytest.mark.parametrize("cell", ["1,200", "1'200", "1\u00a0200"])
+def test_the_decimal_mark_settles_thousands_in_a_field(saved, cell):
+    assert io.read(saved("a.txt", f"1.5\t2\t3\t7\n1.5\t2\t3\t{cell}\n")).fields["column4"].tolist() == [7, 1200]
 
 
 def test_under_a_header_a_decimal_point_marks_a_measurement(saved):
