@@ -17,9 +17,9 @@ FIRST_RADIUS, LAST_RADIUS = 2.0, 5.0  # of a ball, in pitches
 STRIDES = (1.0, 1.0, 0.8, 0.4, 0.2)  # by which it rolls
 WITNESSES = 64  # points around a ball that give the density there
 FEWEST_MISSING = 14  # points that a ball would hold at that density. Random sampling rarely leaves such a void
-STEEPEST = 0.3  # of the contacts out of the plane; a ball beyond it has rolled onto a curved surface, not off a rim
+STEEPEST = 0.3  # slope to a witness; beyond it the ball has rolled over an edge or a bend, not off a rim
 BALLS = 8  # that a new point is checked against
-MARGIN = 0.05  # pitches by which new points may enter a ball
+MARGIN = 0.05  # of the last ball's radius, by which new points may enter
 GAP_MARGIN = 0.99  # of the largest gap, so that rounding in the output file doesn't cross it
 
 
@@ -64,21 +64,22 @@ def find_hollows(surface: Surface, rim: Tensor) -> Hollows | None:
     for stride in STRIDES:
         nearest, squares = tree.nearest(centres, 4)
         distances = squares.sqrt() / pitch
-        trail.append(torch.cat([centres, squares[:, :1].sqrt() - MARGIN * pitch], 1))
+        trail.append(torch.cat([centres, squares[:, :1].sqrt()], 1))
         away = F.normalize(centres[:, None] - take(surface.points, nearest), dim=-1, eps=1e-300)
         pull = (away * (-distances / stride).softmax(1)[..., None]).sum(1)
         centres = centres + pitch * stride * (distances[:, :1] < LAST_RADIUS) * F.normalize(in_plane(pull), dim=1)
     nearest, squares = tree.nearest(centres, min(WITNESSES, len(surface.points)))
     radii = squares[:, 0].sqrt()
     missing = squares.shape[1] * squares[:, 0] / (squares[:, -1] - squares[:, 0])  # at the density around the ball
-    heights = ((take(surface.points, nearest[:, :4]) - centres[:, None]) * normal[:, None]).sum(-1).abs().amax(1)
-    hollow = (missing > FEWEST_MISSING) & (heights < STEEPEST * radii)
+    heights = ((take(surface.points, nearest) - centres[:, None]) * normal[:, None]).sum(-1)
+    hollow = (missing > FEWEST_MISSING) & ((heights.square() / squares).amax(1) < STEEPEST**2)
     if not hollow.any():
         return None
     near = torch.zeros_like(rim)
     near[nearest[hollow, :16]] = True
     balls = torch.cat([step[hollow] for step in trail[::2]])  # the earlier, smaller ones reach into the corners
-    return Hollows(Tree(balls[:, :3].contiguous()), balls[:, 3], near)
+    margins = MARGIN * radii[hollow].repeat(len(trail[::2]))
+    return Hollows(Tree(balls[:, :3].contiguous()), balls[:, 3] - margins, near)
 
 
 def pull_within(points: Tensor, measured: Tensor, gap: float) -> Tensor:

@@ -17,10 +17,10 @@ from pcup.geometry.surface import Surface, take
 from pcup.threads import parallel_map, spans
 
 WIRE_SPREAD = 0.015
-THINNINGS = (2, 12, 64)  # in a cloud thinned by one of these, the next lines are among a point's nearest
+THINNINGS = (2, 12, 64)  # among line points thinned by one of these, the next lines are among a point's nearest
 LOOKED_AT = 20
 PROBE_EVERY = 4  # only some points look for the next lines; the others follow the nearest of them
-PARALLEL = math.cos(math.radians(35))  # between neighbouring lines
+PARALLEL = math.cos(math.radians(55))  # between neighbouring lines
 SMOOTH = math.cos(math.radians(25))  # between a point's two links
 WIDEST = 2.5  # one link over the other; a wider gap is an opening, or the jump from an object to its background
 SCANNED_SHARE = 0.1  # of all points: with fewer on sheets of lines, those are power lines or a fence
@@ -80,15 +80,17 @@ def _own_lines(surface: Surface, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, 
 def _across_lines(surface: Surface, rows: Tensor, tangent: Tensor, least: Tensor) -> Tensor:
     """[n, 2, 3] links to the lines on either side, at least `least` away."""
     points = take(surface.points, rows)
-    trees = [Tree(surface.points[::thinning].contiguous()) for thinning in THINNINGS]
+    trees = [Tree(points[::thinning].contiguous()) for thinning in THINNINGS]
     probes = [part[::PROBE_EVERY].contiguous() for part in (points, tangent, least)]
     probe_runs, runs = spans(len(probes[0]), CHUNK // 4), spans(len(rows), CHUNK)
     guesses = torch.cat(parallel_map(lambda run: _look_across(trees, *(part[run] for part in probes)), probe_runs))
     probe_tree, tree = Tree(probes[0]), Tree(points)
+    sure = _continues(guesses[:, 0], guesses[:, 1])
 
     def land(run: slice) -> tuple[Tensor, Tensor]:
-        """The point of a parallel line that lies where the nearest probe saw one."""
-        guess = take(guesses, probe_tree.nearest(points[run], 1)[0][:, 0])
+        """The point of a parallel line that lies where the nearest probes saw one."""
+        near = probe_tree.nearest(points[run], min(3, len(sure)))[0]
+        guess = take(guesses, near.gather(1, take(sure, near).int().argmax(1, keepdim=True))[:, 0])
         aims = (points[run, None] + guess).unbind(1)
         partner, miss = (torch.cat(part, 1) for part in zip(*(tree.nearest(aim, 1) for aim in aims), strict=True))
         vectors = _offsets(points, points[run], partner)

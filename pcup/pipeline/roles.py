@@ -17,7 +17,7 @@ LINE = 2  # on a scan line or a wire: breeds along its links
 ISOLATED = 3  # breeds nothing
 
 PITCH = 0.66  # distance between the rows of a square grid, in its spacings
-LINE_SPREAD = 0.05
+LINE_SPREAD = 0.08
 LOPSIDED = 0.3  # distance to the centre of its neighbours, in its spacings, from which a point may be on a rim
 OUTLIER_GAP = 2.5  # to its nearest point, in spacings of its better-placed neighbours
 
