@@ -41,14 +41,14 @@ def train(ctx: click.Context, output: Path, assignments: tuple[str, ...], upsamp
     """
     from pcup.cli.training_display import Display, closing_table
     from pcup.training import api
-    from pcup.training.recipe import LENGTHS, merged, parse_assignment
+    from pcup.training.recipe import checked, merged, parse_assignment
 
-    if sum(flags[name] is not None for name in LENGTHS) > 1:
-        raise click.UsageError("give only one of --minutes, --epochs and --steps")
     quiet = flags.pop("quiet")
     run = {name: flags.pop(name) for name in ("data", "config", "resume", "device", "threads")}
     flags["network"] = None if upsampler is None else {"upsampler": upsampler}
-    settings = merged(*map(parse_assignment, assignments), {name: v for name, v in flags.items() if v is not None})
+    settings = merged(
+        *map(parse_assignment, assignments), checked({name: v for name, v in flags.items() if v is not None})
+    )
     with Display(quiet) as display:
         record = api.train(output=output, observer=display, **run, **settings)
     closing_table(record, output)

@@ -2,14 +2,18 @@
 
 import dataclasses
 import pkgutil
+import warnings
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
+
+import torch
 
 import pcup.models
 from pcup.models.network import ARCHITECTURES, Network
 
 LARGEST_SETTING = 1024
+MOST_PARAMETERS = 200_000_000
 
 
 def architectures() -> dict[str, type[Network]]:
@@ -32,4 +36,19 @@ def build_network(architecture: str, settings: Mapping[str, Any]) -> Network:
             raise ValueError(f"{name} must be a value like {defaults[name]!r}, not {value!r}")
         if isinstance(value, int) and not 0 <= value <= LARGEST_SETTING:
             raise ValueError(f"{name} must be 0 to {LARGEST_SETTING}, not {value}")
-    return kind(kind.Config(**settings))
+    config = kind.Config(**settings)
+    if any(
+        type(value) is int and not min(2, defaults[name]) <= value <= defaults[name] for name, value in settings.items()
+    ):
+        _check_size(kind, config)
+    return kind(config)
+
+
+def _check_size(kind: type[Network], config: Any) -> None:
+    """Builds the network without its memory."""
+    with torch.device("meta"), warnings.catch_warnings(action="ignore"):
+        sizes = [parameter.numel() for parameter in kind(config).parameters()]
+    if not all(sizes):
+        raise ValueError(f"a layer has no channels with {dataclasses.asdict(config)}")
+    if sum(sizes) > MOST_PARAMETERS:
+        raise ValueError(f"{sum(sizes):,} parameters are more than the limit of {MOST_PARAMETERS:,}")

@@ -86,5 +86,8 @@ def train(
         observer.started(dataset, trainer)
         loop = Loop(folder, dataset, trainer, record)
         folder.mkdir(parents=True, exist_ok=True)
-        loop.run(observer.proceed)
+        try:
+            loop.run(observer.proceed)
+        except torch.OutOfMemoryError as error:
+            raise PcupError(f"{chosen} is out of memory: start anew with a lower batch_size or pool_size") from error
     return record

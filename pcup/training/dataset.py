@@ -8,9 +8,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 
 from pcup import io
+from pcup.cloud import SYNTHETIC, Cloud
 from pcup.errors import PcupError, PcupWarning
 from pcup.geometry.duplicates import first_occurrences
 from pcup.geometry.frames import BROOD
@@ -84,6 +86,9 @@ def load_dataset(root: Path, recipe: Recipe, spill: Spill, progress: Callable[[f
         density = min(MESH_DENSITY, min(stored) // recipe.patch_size)
     else:
         density = MESH_DENSITY if any(isinstance(shape, Mesh) for shape in shapes) else SCAN_DENSITY
+    needed = 24 * density * recipe.patch_size * (recipe.pool_size + 3 * recipe.validation_patches)  # six floats a point
+    if needed > psutil.virtual_memory().total / 2:
+        raise PcupError(f"the patches would take {needed / 2**30:.0f} GiB, over half the memory: lower pool_size")
     description = f"{_count(training)} for training, {_count(validation)} for validation"
     return Dataset(training, validation, recipe, density, description)
 
@@ -106,13 +111,13 @@ def _read_stored(name: str, path: Path) -> list[Shape]:
 
 
 def _read_shape(name: str, path: Path, size: int, spill: Spill) -> Shape:
-    xyz, triangles = mesh.read_mesh(path) if _is_mesh_file(path) else (io.read(path).xyz, np.empty(0))
-    if len(triangles):
-        vertices = unit_mesh(path, xyz, triangles)
-        return Mesh(name, spill.add(vertices.astype(np.float32)), spill.add(triangles.astype(np.int32)))
+    if _is_mesh_file(path):
+        vertices, triangles = mesh.read_mesh(path)
+        if len(triangles):
+            vertices = unit_mesh(path, vertices, triangles)
+            return Mesh(name, spill.add(vertices.astype(np.float32)), spill.add(triangles.astype(np.int32)))
 
-    points = torch.from_numpy(xyz[valid_rows(xyz)])
-    points = points[first_occurrences(points)]
+    points = _measured_points(io.read(path))
     if len(points) < BROOD * size:
         raise PcupError(f"{path}: {len(points):,} distinct points are fewer than the {BROOD * size:,} of one patch")
     order = Tree(points).order
@@ -124,6 +129,15 @@ def _read_shape(name: str, path: Path, size: int, spill: Spill) -> Shape:
         return with_normals(offsets / offsets.abs().max()).numpy()
 
     return Scan(name, parallel_map(lambda rows: spill.add(describe(rows)), cells))
+
+
+def _measured_points(cloud: Cloud) -> torch.Tensor:
+    """Each once, and without those that pcup made."""
+    rows = valid_rows(cloud.xyz)
+    if SYNTHETIC in cloud.fields:
+        rows &= ~cloud.fields[SYNTHETIC].reshape(len(cloud), -1).any(1)
+    points = torch.from_numpy(cloud.xyz[rows])
+    return points[first_occurrences(points)]
 
 
 def _split(root: Path, shapes: list[Shape], share: float) -> tuple[list[Shape], list[Shape]]:

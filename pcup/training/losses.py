@@ -15,6 +15,7 @@ FEET = 4  # nearest surface points among which the CPU seeks that foot
 REPULSION_RADIUS, REPULSION_NEIGHBOURS = 0.07, 4
 DISK_SHARES = (0.004, 0.006, 0.008, 0.010, 0.012)
 TEMPERATURES, SINKHORN_STEPS = (0.3, 0.1, 0.04, 0.016, 0.008, 0.004), 10  # as distances in the unit ball
+OVERSHOOT = 1.7  # with plain steps, so few would leave the loss a fifth too low
 
 
 def closest(queries: Tensor, points: Tensor, normals: Tensor | None = None) -> Tensor:
@@ -80,9 +81,11 @@ def _transport_plan(cost: Tensor, temperatures: list[float]) -> Tensor:
     for temperature in temperatures:
         plan = (slack / temperature).clamp_(-40, 40).exp_()
         rows = torch.ones_like(plan[:, :1])
+        columns = 1 / (rows @ plan)
         for _ in range(SINKHORN_STEPS):
-            columns = 1 / (rows @ plan)
-            rows = 1 / (columns @ plan.mT)
+            rows = rows * (rows * (columns @ plan.mT)) ** -OVERSHOOT
+            columns = columns * (columns * (rows @ plan)) ** -OVERSHOOT
+        rows = 1 / (columns @ plan.mT)
         slack.add_(rows.mT.log(), alpha=temperature).add_(columns.log(), alpha=temperature)
     return plan.mul_(rows.mT).mul_(columns)
 

@@ -124,6 +124,8 @@ KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "
 def checked(settings: Mapping[str, Any], kind: type = Recipe, prefix: str = "") -> dict[str, Any]:
     """Some or all of the settings, once their names, types and ranges are known to be right."""
     fields, result = {entry.name: entry for entry in dataclasses.fields(kind)}, dict(settings)
+    if sum(bool(settings.get(name)) for name in LENGTHS) > 1:
+        raise PcupError("give only one of steps, epochs and minutes")
     for name, value in settings.items():
         if name not in fields:
             known = [*fields, *(f"{table}.{key}" for table in TABLES for key in vars(TABLES[table])["__annotations__"])]

@@ -95,7 +95,7 @@ class Trainer:
                 terms = {name: terms.get(name, 0) + part for name, part in parts.items()}
                 for weight, gradient in zip(weights, gradients, strict=True):
                     if gradient is not None:
-                        weight.grad = gradient.contiguous() if weight.grad is None else weight.grad.add_(gradient)
+                        weight.grad = (torch.zeros_like(weight) if weight.grad is None else weight.grad).add_(gradient)
         for weight in weights:
             if weight.grad is not None:
                 weight.grad.nan_to_num_(0, 0, 0)  # one degenerate patch must not end the run
