@@ -51,10 +51,10 @@ def farthest_rows(points: Tensor, count: int, limit: Tensor | None = None) -> Te
     if neighbours.has_kernels(points):
         return torch.stack([farthest(patch[:n], count) for patch, n in zip(points, limit.tolist(), strict=True)])
     gaps = torch.where(torch.arange(size, device=points.device) < limit[:, None], 1e30, -1.0)
-    return _pick_in_step(points, gaps, count)
+    # Unrolled, the loop would take minutes to compile. As a decorator, this would cost every command 2 s of imports.
+    return torch.compiler.disable(_pick_in_step)(points, gaps, count)
 
 
-@torch.compiler.disable  # unrolled, the loop would take minutes to compile
 def _pick_in_step(points: Tensor, gaps: Tensor, count: int) -> Tensor:
     picks = []
     for _ in range(count):
