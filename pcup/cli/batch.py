@@ -1,5 +1,6 @@
 """`pcup upsample`: taking files through the pipeline, where a bad one doesn't stop the rest."""
 
+import gc
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -55,9 +56,14 @@ class Batch:
     @cached_property
     def upsampler(self) -> "Upsampler":
         """Built on first use, so that a bad path or file is reported without waiting for torch."""
-        from pcup.pipeline.api import Upsampler
+        gc.disable()  # the libraries' million objects are no garbage: scanning them, now and at exit, takes 0.5 s
+        try:
+            from pcup.pipeline.api import Upsampler
 
-        return Upsampler(self.settings.model, self.options, self.settings.device, self.settings.threads)
+            return Upsampler(self.settings.model, self.options, self.settings.device, self.settings.threads)
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def run(self, inputs: Sequence[Path], output: str | None) -> bool:
         """Whether every file succeeded."""
