@@ -8,7 +8,9 @@ from torch import Tensor
 from pcup.geometry.frames import use_kernels
 from pcup.geometry.jit import kernel
 from pcup.models import backward
-from pcup.models.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, store
+from pcup.models.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, prefetch, store
+
+TILE = 8  # points whose edges stay in the nearest cache for all channels, while the next ones are fetched
 
 
 def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Tensor:
@@ -56,13 +58,17 @@ def _edge_max(
     nodes: np.ndarray, index: np.ndarray, edges: np.ndarray, weight: np.ndarray, features: tuple, out: np.ndarray
 ) -> None:
     channels = out.shape[1]
-    for first in range(0, len(out), 16):  # these points' edges stay in the nearest cache for all channels
+    for first in range(0, len(out), TILE):
         for start in range(0, channels, WIDTH):
             c = min(start, channels - WIDTH)
             rows = load_rows(weight, (0, c), features)
-            for i in range(first, min(first + 16, len(out))):
-                most = filled(-np.inf)
+            for i in range(first, min(first + TILE, len(out))):
+                most, later = filled(-np.inf), min(i + TILE, len(out) - 1)
+                prefetch(nodes, (later, c))
+                prefetch(nodes, (min(i + 8 * TILE, len(out) - 1), channels + c))
+                prefetch(out, (later, c))
                 for j in range(index.shape[1]):
+                    prefetch(edges, (later, j, 0, 0))
                     other = load(nodes, (index[i, j, 0], channels + c))
                     most = maximum(add_product(edges, (i, j, 0, 0), rows, other), most)
                 store(out, (i, c), maximum(add(most, load(nodes, (i, c))), filled(0)))
@@ -73,13 +79,14 @@ def _edge_pool(
     bias: np.ndarray, edges: np.ndarray, weight: np.ndarray, features: tuple, most: np.ndarray, total: np.ndarray
 ) -> None:
     channels = most.shape[1]
-    for first in range(0, len(most), 8):
+    for first in range(0, len(most), TILE):
         for start in range(0, channels, WIDTH):
             c = min(start, channels - WIDTH)
             rows, offset = load_rows(weight, (0, c), features), load(bias, (c,))
-            for i in range(first, min(first + 8, len(most))):
+            for i in range(first, min(first + TILE, len(most))):
                 high = summed = filled(0)
                 for j in range(edges.shape[1]):
+                    prefetch(edges, (min(i + TILE, len(most) - 1), j, 0, 0))
                     hidden = maximum(add_product(edges, (i, j, 0, 0), rows, offset), filled(0))
                     high, summed = maximum(hidden, high), add(hidden, summed)
                 store(most, (i, c), high)

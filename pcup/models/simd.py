@@ -58,6 +58,22 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Starts to fetch `array[at]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        number, address = (
+            ir.IntType(32),
+            builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])  # to read, into the nearest cache, as data
+
+    return types.void(array, at), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, args), _VECTOR.as_pointer())

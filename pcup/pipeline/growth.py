@@ -1,6 +1,7 @@
 """Growing regions to their quotas: as many passes as they need, then FPS down to the exact count."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -14,15 +15,18 @@ from pcup.pipeline.inference import Runner
 from pcup.pipeline.limits import find_hollows, pull_within
 from pcup.pipeline.patches import Brood, Request, breed
 from pcup.pipeline.regions import CPU_REGION, Region
+from pcup.pipeline.resample import follow_density
 from pcup.pipeline.roles import LINE, RIM
 
 # A further pass costs four times all before it. Where fewer than this many points are wanted for each
 # one there is, midpoints between the network's points make up the rest.
 WORTH_A_PASS = 1.25
 WORTH_A_FIRST_PASS = 1e-6  # new points for each
-WORTH_AN_EVEN_PASS = 2.5
+WORTH_AN_EVEN_PASS = 3.0
 WORTH_A_SMALL_PASS = 0.4  # in a cloud so small that a pass takes a moment, FPS gets only the network's points
+WORTH_MIDPOINTS = 0.8
 MIDPOINT_NEIGHBOURS = 6
+BORDER_NEIGHBOURS = 8  # halo points this near to the region go on growing beside it, so that FPS leaves no seam
 FLAT = 1e-5  # thickness over length below which points lie on a line or a plane
 
 
@@ -63,7 +67,7 @@ class Growth:
             return None  # too few points for the network, or one straight line: midpoints do it all
         owned, keep = self._owned(), bool(self.passes) or not self.regenerate
         if self.passes:
-            breeding = (self.demand > self.worth) & (take(self.region.share, self.ancestors) > 0)
+            breeding = (self.demand > self.worth) & (take(self._growing, self.ancestors))
         else:
             breeding = self.region.share > (WORTH_A_FIRST_PASS if self.even and not self.small else 0)
         made = int(owned[self.measured :].sum())
@@ -72,9 +76,19 @@ class Growth:
         made += (BROOD - keep) * int((breeding & owned).sum())
         if not self.even and 0.99 * self.region.quota <= made <= self.region.quota:
             breeding &= owned  # next to nothing follows this pass, so the halo needs no children
-        surface, self.order = Surface.of(self.points) if self.passes else (self.region.surface, self.ancestors)
         self.breeding = breeding
-        return Request(surface, breeding[self.order], keep, self.region.start)
+        surface, self.order = self._surface_around(breeding) if self.passes else (self.region.surface, self.ancestors)
+        return Request(surface, take(breeding, self.order), keep, self.region.start)
+
+    def _surface_around(self, breeding: Tensor) -> tuple[Surface, Tensor]:
+        """The surface of the points that descend from the same neighbourhoods as breeding ones, and their rows."""
+        near = torch.zeros_like(self.region.share, dtype=torch.bool).index_fill_(0, self.ancestors[breeding], True)
+        near[self.region.surface.index[near]] = True
+        rows = take(near, self.ancestors).nonzero()[:, 0]
+        if len(rows) <= NEIGHBOURS:
+            return Surface.of(self.points)
+        surface, order = Surface.of(take(self.points, rows))
+        return surface, take(rows, order)
 
     def adopt(self, brood: Brood) -> None:
         self.demand = torch.where(self.breeding, self.demand / BROOD, self.demand)
@@ -91,12 +105,21 @@ class Growth:
             self._drop_measured(self.breeding)
         self.passes += 1
 
+    @cached_property
+    def _growing(self) -> Tensor:
+        """Mask of the measured points whose descendants still matter after the first pass."""
+        near = torch.arange(len(self.region.share), device=self.points.device) < self.region.owned
+        near[self.region.surface.index[: self.region.owned, :BORDER_NEIGHBOURS].flatten()] = True
+        return near & (self.region.share > 0)
+
     def finish(self) -> Tensor:
         if self.regenerate and not self.passes:  # without a network, the measured points stand for themselves
             self._append(self.points[self.demand > 0], self.ancestors[self.demand > 0])
             self._drop_measured(self.region.share > 0)
         if self.even and self.passes and not self.small:
-            self._offer_midpoints(((self.demand > 0.6) & (take(self.region.share, self.ancestors) > 0)).nonzero()[:, 0])
+            self._offer_midpoints(
+                ((self.demand > WORTH_MIDPOINTS) & take(self._growing, self.ancestors)).nonzero()[:, 0]
+            )
         while True:
             owned = self._owned()
             short = self.region.quota - int(owned[self.measured :].sum())
@@ -126,12 +149,23 @@ class Growth:
 
     def _resample(self, count: int, settled: Tree | None = None) -> None:
         """Settles `count` of the region's own candidates by FPS, and drops the others."""
-        candidates, ancestors, gaps = self.points[self.settled :], self.ancestors[self.settled :], None
+        region, candidates, ancestors, gaps = (
+            self.region,
+            self.points[self.settled :],
+            self.ancestors[self.settled :],
+            None,
+        )
         if self.settled:
             gaps = (settled or Tree(self.points[: self.settled])).nearest_in_order(candidates, 1)[1][:, 0]
-        weights = None if self.even else take(self.region.surface.spacing, ancestors) ** -2
-        counted, first = ancestors < self.region.owned, self.region.start % len(candidates)
-        picks = farthest(candidates, count, gaps=gaps, weights=weights, counted=counted, first=first)
+        first = region.start % len(candidates)
+        if self.even or settled:
+            weights = None if self.even else take(region.surface.spacing, ancestors) ** -2
+            picks = farthest(
+                candidates, count, gaps=gaps, weights=weights, counted=ancestors < region.owned, first=first
+            )
+        else:
+            own_share = region.share * (torch.arange(len(region.share), device=ancestors.device) < region.owned)
+            picks = follow_density(candidates, count, gaps, ancestors, region.surface.spacing, own_share, first)
         self._retain(torch.cat([torch.arange(self.settled, device=picks.device), self.settled + picks.sort().values]))
         self.settled = len(self.points)
 

@@ -74,7 +74,7 @@ class Job:
         if count:
             area = self.roles.area(self.surface) if options.even else None
             self.share = shares(area, fertile, self.owned, count, options.denoise)
-            self.plans = plan_regions(self.share * self.owned, count)
+            self.plans = plan_regions(self.share * self.owned, count, options.even)
 
     def cut(self, plan: Plan) -> tuple[Region, Tensor]:
         core = plan.rows.start + self.owned[plan.rows].nonzero()[:, 0]

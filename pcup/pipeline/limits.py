@@ -14,7 +14,7 @@ from pcup.pipeline.roles import PITCH
 
 THICKEST = 0.02  # variance off the plane over all variance: only flat neighbourhoods have rims
 FIRST_RADIUS, LAST_RADIUS = 2.0, 5.0  # of a ball, in pitches
-STRIDES = (1.0, 1.0, 0.8, 0.4, 0.2)  # by which it rolls
+ROLLS = ((0.7, 1.0), (0.9, 1.0), (1.3, 0.8), (1.5, 0.4), (1.7, 0.2))  # least radius to go on with, and stride
 WITNESSES = 64  # points around a ball that give the density there
 FEWEST_MISSING = 14  # points that a ball would hold at that density. Random sampling rarely leaves such a void
 STEEPEST = 0.3  # slope to a witness; beyond it the ball has rolled over an edge or a bend, not off a rim
@@ -48,38 +48,46 @@ def find_hollows(surface: Surface, rim: Tensor) -> Hollows | None:
     if not len(rows):
         return None
     mean, covariance = (part[..., -1, :].movedim(-1, 0) for part in moments(surface, rows))
+    tree = Tree(surface.points)
+    pitch = PITCH * take(surface.spacing, take(surface.index, rows)[:, ::3]).kthvalue(4).values[:, None]
+    centres = take(surface.points, rows) - FIRST_RADIUS * pitch * F.normalize(mean, dim=1)
+    roomy = tree.nearest_in_order(centres, 1)[1][:, 0].sqrt() > ROLLS[0][0] * pitch[:, 0]
+    rows, mean, covariance, pitch = rows[roomy], mean[roomy], covariance[roomy], pitch[roomy]
+
     normal = least_axis(covariance)
     thickness = (normal[:, :, None] * covariance * normal[:, None]).sum((1, 2))
     flat = thickness < THICKEST * covariance.diagonal(dim1=1, dim2=2).sum(1)
-    rows, mean, normal = rows[flat], mean[flat].double(), normal[flat].double()
-    if not len(rows):
-        return None
+    centres = take(surface.points, rows) - FIRST_RADIUS * pitch * _direction_in_plane(mean, normal)
+    centres, normal, pitch = centres[flat], normal[flat], pitch[flat]
 
-    def in_plane(vectors: Tensor) -> Tensor:
-        return vectors - (vectors * normal).sum(1, keepdim=True) * normal
-
-    pitch = PITCH * take(surface.spacing, take(surface.index, rows)).kthvalue(10).values[:, None]
-    centres = take(surface.points, rows) - FIRST_RADIUS * pitch * F.normalize(in_plane(mean), dim=1)
-    tree, trail = Tree(surface.points), []
-    for stride in STRIDES:
+    trail = centres.new_empty(len(centres), 0, 4)  # centre and radius after each roll
+    for least, stride in ROLLS:
         nearest, squares = tree.nearest(centres, 4)
+        trail = torch.cat([trail, torch.cat([centres, squares[:, :1].sqrt()], 1)[:, None]], 1)
         distances = squares.sqrt() / pitch
-        trail.append(torch.cat([centres, squares[:, :1].sqrt()], 1))
-        away = F.normalize(centres[:, None] - take(surface.points, nearest), dim=-1, eps=1e-300)
+        away = (centres[:, None] - take(surface.points, nearest)) / squares.sqrt()[..., None]
         pull = (away * (-distances / stride).softmax(1)[..., None]).sum(1)
-        centres = centres + pitch * stride * (distances[:, :1] < LAST_RADIUS) * F.normalize(in_plane(pull), dim=1)
+        centres = centres + pitch * stride * (distances[:, :1] < LAST_RADIUS) * _direction_in_plane(pull, normal)
+        going = (distances[:, 0] > least).nonzero()[:, 0]
+        if not len(going):
+            return None
+        centres, normal, pitch, trail = (take(part, going) for part in (centres, normal, pitch, trail))
+
     nearest, squares = tree.nearest(centres, min(WITNESSES, len(surface.points)))
-    radii = squares[:, 0].sqrt()
     missing = squares.shape[1] * squares[:, 0] / (squares[:, -1] - squares[:, 0])  # at the density around the ball
-    heights = ((take(surface.points, nearest) - centres[:, None]) * normal[:, None]).sum(-1)
+    heights = ((take(surface.points, nearest) - centres[:, None]) @ normal.double()[..., None])[..., 0]
     hollow = (missing > FEWEST_MISSING) & ((heights.square() / squares).amax(1) < STEEPEST**2)
     if not hollow.any():
         return None
     near = torch.zeros_like(rim)
     near[nearest[hollow, :16]] = True
-    balls = torch.cat([step[hollow] for step in trail[::2]])  # the earlier, smaller ones reach into the corners
-    margins = MARGIN * radii[hollow].repeat(len(trail[::2]))
-    return Hollows(Tree(balls[:, :3].contiguous()), balls[:, 3] - margins, near)
+    balls = trail[hollow, ::2]  # the earlier, smaller ones reach into the corners
+    radii = balls[..., 3] - MARGIN * squares[hollow, :1].sqrt()
+    return Hollows(Tree(balls[..., :3].reshape(-1, 3)), radii.flatten(), near)
+
+
+def _direction_in_plane(vectors: Tensor, normal: Tensor) -> Tensor:
+    return F.normalize(vectors - (vectors * normal).sum(1, keepdim=True) * normal, dim=1)
 
 
 def pull_within(points: Tensor, measured: Tensor, gap: float) -> Tensor:

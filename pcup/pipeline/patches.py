@@ -10,10 +10,11 @@ from torch import Tensor
 from pcup.geometry.fps import farthest
 from pcup.geometry.frames import BROOD
 from pcup.geometry.neighbours import Tree
-from pcup.geometry.surface import Surface, take
+from pcup.geometry.surface import Surface
 from pcup.models.network import BallNetwork
 from pcup.pipeline.inference import Runner
 from pcup.pipeline.regions import HALO
+from pcup.pipeline.resample import follow_density
 from pcup.threads import spans
 
 OVERLAP = 3  # of unit-ball patches, as in the papers
@@ -87,8 +88,7 @@ def _thin(candidates: Tensor, tree: Tree, request: Request) -> Brood:
     counted = request.breeding[parents]
     count = min((BROOD - request.keep) * int(request.breeding.sum()), int(counted.sum()))
     if request.keep:
-        weights = take(request.surface.spacing, parents) ** -2
-        picks = farthest(candidates, count, gaps=gaps, weights=weights, counted=counted)
+        picks = follow_density(candidates, count, gaps, parents, request.surface.spacing, request.breeding.double())
     else:  # plain FPS from the first point, as in the papers
         picks = farthest(candidates, count, counted=counted)
     return Brood(candidates[picks], parents[picks])

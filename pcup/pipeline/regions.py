@@ -14,6 +14,8 @@ from pcup.threads import spans
 HALO = (NEIGHBOURS, NEIGHBOURS)  # two steps along the graph; benchmarks/seams.py measures the choices
 CPU_REGION = 24_576  # most points in a region. Fixed, so that the result doesn't depend on the number of threads
 GPU_REGION = 1 << 20
+SMALLEST_REGION = 512
+YIELD, EVEN_YIELD = 16, 8  # a region whose quota is more than this many times the most points is cut smaller
 LEAST_SHARE = 1e-9  # where the cloud is dense enough already, yet may breed
 
 
@@ -58,9 +60,15 @@ def shares(area: Tensor | None, fertile: Tensor, owned: Tensor, new: int, regene
     return share.mul_(new / share[owned].sum())
 
 
-def plan_regions(share: Tensor, new: int) -> list[Plan]:
+def plan_regions(share: Tensor, new: int, even: bool) -> list[Plan]:
     """Cuts points in spatial order into regions whose quotas follow `share` and sum to `new` exactly."""
-    runs = spans(len(share), CPU_REGION if share.is_cpu else GPU_REGION)
+    most = CPU_REGION if share.is_cpu else GPU_REGION
+    largest_quota = most * (EVEN_YIELD if even else YIELD)
+    runs = [
+        slice(run.start + part.start, run.start + part.stop)
+        for run in spans(len(share), most)
+        for part in spans(run.stop - run.start, _points_for(share[run], largest_quota))
+    ]
     ends = torch.stack([share[rows].sum() for rows in runs]).cumsum(0)
     offsets = [0, *(ends * (new / ends[-1])).round().long().tolist()]
     return [
@@ -76,3 +84,7 @@ def cut_region(
     """The region that owns the rows `core`, and each of its points' row in `whole`."""
     surface, rows = (whole, core) if len(core) == len(share) else whole.crop(core, HALO)
     return Region(surface, roles.select(rows), len(core), quota, take(share, rows), start, options), rows
+
+
+def _points_for(share: Tensor, quota: int) -> int:
+    return max(SMALLEST_REGION, int(len(share) * quota / max(quota, float(share.sum()))))
