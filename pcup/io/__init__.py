@@ -3,16 +3,28 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from pcup.atomic import replacing
 from pcup.cloud import Cloud
 from pcup.io.columns import from_columns, parse_columns
-from pcup.io.files import FormatError, Target, naming, opened, warn
+from pcup.io.files import FormatError, Size, Target, naming, opened, warn
 from pcup.io.formats import FORMATS, format_of
+from pcup.io.lazy import LazyCloud
 
-__all__ = ["can_read", "check_writable", "output_suffix", "read", "write"]
+__all__ = [
+    "can_read",
+    "check_writable",
+    "note_left_out",
+    "output_suffix",
+    "read",
+    "read_lazily",
+    "size_of",
+    "write",
+    "write_into",
+]
 
 
 def read(path: str | PathLike[str], *, columns: int | str | Sequence[str] | None = None) -> Cloud:
@@ -21,15 +33,29 @@ def read(path: str | PathLike[str], *, columns: int | str | Sequence[str] | None
     `columns` describes a .bin, .npy or text table: a count, or names such as "x,y,z,intensity".
     Formats that declare their own fields ignore it.
     """
-    path = Path(path)
+    return read_lazily(Path(path), None, columns)
+
+
+def read_lazily(path: Path, scratch: Path | None, columns: int | str | Sequence[str] | None = None) -> Cloud:
+    """`read`, but where the format allows, in parts and into lazy columns that lie in the folder `scratch`."""
     with naming(path):
         wanted = parse_columns(columns)
     # A signalling NaN in a file is data like any other, but NumPy warns when it changes its type.
-    with opened(path, wanted) as source, np.errstate(invalid="ignore"):
+    with opened(path, wanted, scratch) as source, np.errstate(invalid="ignore"):
         file_format = format_of(path)
         cloud: Cloud = file_format.load().read(source)
     cloud.metadata["format"] = file_format.name
     return cloud
+
+
+def size_of(path: Path) -> Size:
+    """What reading a file would take, without reading it."""
+    with opened(path) as source:
+        file_format = format_of(path)
+        if file_format.least_row:
+            return Size.whole(source.size // file_format.least_row, 28, source.size * file_format.reading)
+        size: Size = file_format.load().size(source)
+        return size
 
 
 def write(path: str | PathLike[str], cloud: Cloud | np.ndarray, *, encoding: str | None = None) -> None:
@@ -41,19 +67,31 @@ def write(path: str | PathLike[str], cloud: Cloud | np.ndarray, *, encoding: str
     """
     path = Path(path)
     check_writable(path, encoding)
-    with naming(path):
-        file_format = format_of(path)
-        if not isinstance(cloud, Cloud):
+    if not isinstance(cloud, Cloud):
+        with naming(path):
             cloud = from_columns(cloud)
+    with replacing(path) as file:
+        left_out = write_into(file, path, cloud, encoding)
+    note_left_out(path, left_out)
+
+
+def write_into(file: BinaryIO, path: Path, cloud: Cloud, encoding: str | None) -> list[str]:
+    """Writes a cloud, lazy or not, to the stand-in for `path`. Returns what the format had to leave out."""
+    with naming(path), np.errstate(invalid="ignore"):
+        file_format = format_of(path)
         former = cloud.metadata.get("encoding") if cloud.metadata.get("format") == file_format.name else None
-        encoding = encoding or (former if former in file_format.encodings else None)
-        with replacing(path) as file, np.errstate(invalid="ignore"):
-            target = Target(path, file, encoding or file_format.encodings[0], encoding_is_default=encoding is None)
-            file_format.load().write(target, cloud)
+        possible = file_format.streamed if isinstance(cloud, LazyCloud) else file_format.encodings
+        encoding = encoding or (former if former in possible else None)
+        target = Target(path, file, encoding or possible[0], encoding_is_default=encoding is None)
+        file_format.load().write(target, cloud)
     if cloud.metadata.get("crs") and not file_format.holds_crs and cloud.metadata.get("format") != file_format.name:
         target.left_out.append("the coordinate reference system")
-    if target.left_out:
-        warn(path, f"left out what {path.suffix} can't hold: {', '.join(target.left_out)}")
+    return target.left_out
+
+
+def note_left_out(path: Path, left_out: list[str]) -> None:
+    if left_out:
+        warn(path, f"left out what {path.suffix} can't hold: {', '.join(left_out)}")
 
 
 def check_writable(path: str | PathLike[str], encoding: str | None = None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pcup.cloud import COLOUR, NORMAL, SYNTHETIC, Cloud
 from pcup.io.files import MAX_COLUMNS, FormatError, shown
+from pcup.io.lazy import cloud_of, mapped, parts
 from pcup.io.names import ALPHA, XYZ, canonical, distinct, plain
 from pcup.io.numbers import as_integers, fits
 
@@ -52,20 +53,24 @@ def from_named(columns: Mapping[str, np.ndarray], metadata: dict[str, Any]) -> C
     named = dict(zip(canonical(list(columns)), columns.values(), strict=True))
     if not all(axis in named and named[axis].ndim == 1 and is_numeric(named[axis]) for axis in XYZ):
         raise FormatError(f"needs x, y and z as one number each, but has {shown(' '.join(columns))}")
-    xyz = np.stack([named.pop(axis) for axis in XYZ], axis=1, dtype=np.float64)
-    fields = {name: np.array(values, values.dtype.newbyteorder("="), order="C") for name, values in named.items()}
+    xyz = mapped(lambda *axes: np.stack(axes, axis=1, dtype=np.float64), *(named.pop(axis) for axis in XYZ))
+    fields = {name: mapped(_native_copy, values) for name, values in named.items()}
     if SYNTHETIC in fields and is_numeric(fields[SYNTHETIC]) and fits(fields[SYNTHETIC], np.uint8):
         fields[SYNTHETIC] = fields[SYNTHETIC].astype(np.uint8, copy=False)
-    return Cloud(xyz, fields, metadata)
+    return cloud_of(xyz, fields, metadata)
+
+
+def _native_copy(values: np.ndarray) -> np.ndarray:
+    return np.array(values, values.dtype.newbyteorder("="), order="C")
 
 
 def flattened(cloud: Cloud) -> Columns:
     """x, y, z and the fields as [N] columns. An [N, C] field becomes `name_0`, `name_1` and so on."""
     names, columns = list(XYZ), list(cloud.xyz.T)
     for name, values in cloud.fields.items():
-        parts = values.reshape(len(values), int(np.prod(values.shape[1:]))).T
-        names += [name] if values.ndim == 1 else [f"{name}_{index}" for index in range(len(parts))]
-        columns += list(parts)
+        own = [values] if values.ndim == 1 else list(values.reshape((len(values), int(np.prod(values.shape[1:])))).T)
+        names += [name] if values.ndim == 1 else [f"{name}_{index}" for index in range(len(own))]
+        columns += own
     return dict(zip(distinct(names), columns, strict=True))
 
 
@@ -84,7 +89,8 @@ def bare_columns(cloud: Cloud) -> Columns:
 
 
 def measured_rows(fields: Columns) -> np.ndarray | slice:
-    return fields[SYNTHETIC] == 0 if SYNTHETIC in fields and fields[SYNTHETIC].ndim == 1 else slice(None)
+    marked = SYNTHETIC in fields and fields[SYNTHETIC].ndim == 1
+    return mapped(lambda marker: marker == 0, fields[SYNTHETIC]) if marked else slice(None)
 
 
 def intensity_name(columns: Columns) -> str | None:
@@ -126,10 +132,15 @@ def guess_names(values: Sequence[np.ndarray]) -> list[str]:
 
 
 def _are_normals(triple: Sequence[np.ndarray]) -> bool:
-    with np.errstate(over="ignore"):
-        lengths = np.sqrt(sum(np.square(column, dtype=np.float64) for column in triple))
-    known = lengths[lengths > 0]  # tools write 0 or NaN where they found no normal
-    return 2 * len(known) > len(lengths) and bool((np.abs(known - 1) < 0.02).all())
+    count = 0
+    for part in parts(*triple):
+        with np.errstate(over="ignore"):
+            lengths = np.sqrt(sum(np.square(column, dtype=np.float64) for column in part))
+        known = lengths[lengths > 0]  # tools write 0 or NaN where they found no normal
+        if not (np.abs(known - 1) < 0.02).all():
+            return False
+        count += len(known)
+    return 2 * count > len(triple[0])
 
 
 def _colour_likeness(triple: Sequence[np.ndarray]) -> float:
@@ -142,7 +153,7 @@ def _colour_likeness(triple: Sequence[np.ndarray]) -> float:
     bright = max(tops) >= 64 and all(top == 0 or top >= 32 for top in tops)
     if not (bright if all(whole) else max(tops) <= 1 and not any(whole)):
         return 0.0
-    sample = np.stack([column[:: len(column) // 4096 + 1] for column in triple], dtype=np.float64)
+    sample = np.stack([column[0 :: len(column) // 4096 + 1] for column in triple], dtype=np.float64)
     return 1 / (1 + float(np.ptp(sample, axis=0).mean()) / max(tops))
 
 

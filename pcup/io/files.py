@@ -1,17 +1,20 @@
 """What every format module is given: an open file, its limits, and a way to fail or warn that names it."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from pcup.errors import PcupError, PcupWarning
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_COLUMNS = 4096
+BLOCK_BYTES = 1 << 22  # read at a time, where a file is read in parts
+_MAX_CELL_LINES = 256
 
 # Bytes that aren't UTF-8, such as a Latin-1 comment, pass through unchanged.
 UNDECODABLE = "surrogateescape"
@@ -56,12 +59,27 @@ def whole_number(text: str, what: str) -> int:
     return int(text)
 
 
+class Size(NamedTuple):
+    """What a file will take in memory, from its header or a look at its first rows."""
+
+    points: int
+    row: int  # bytes a point, with float64 coordinates
+    reading: int  # more bytes while it is read whole
+    unsplit: int = 0  # those of all these bytes that it takes even when it is read in parts
+
+    @staticmethod
+    def whole(points: int, row: int, reading: int) -> "Size":
+        """Of a file that can't be read in parts."""
+        return Size(points, row, reading, points * row + reading)
+
+
 @dataclass
 class Source:
     path: Path
     file: BinaryIO
     size: int  # bytes
     columns: int | list[str] | None = None  # the user's word on headerless data
+    scratch: Path | None = None  # a folder for lazy columns, if the file is to be read in parts
 
     @property
     def remaining(self) -> int:
@@ -91,9 +109,27 @@ class Source:
         """The rest of the file as text."""
         return self.file.read().decode("utf-8-sig", UNDECODABLE).splitlines()
 
+    def line_blocks(self) -> Iterator[list[str]]:
+        """The file's lines from the top: in one block, unless it is read in parts."""
+        self.file.seek(0)
+        if self.scratch is None:
+            yield self.lines()
+            return
+        with io.TextIOWrapper(self.path.open("rb"), "utf-8-sig", UNDECODABLE) as text:
+            while block := text.read(BLOCK_BYTES):
+                block += text.readline(MAX_HEADER_BYTES)
+                quotes = block.count('"')
+                for _ in range(_MAX_CELL_LINES):
+                    if quotes % 2:  # a quoted cell runs on
+                        line = text.readline(MAX_HEADER_BYTES)
+                        block, quotes = block + line, quotes + line.count('"')
+                if not block.endswith("\n") and text.read(1):
+                    raise FormatError("has a line longer than 1 MiB, which is the limit")
+                yield block.splitlines()
+
 
 @contextmanager
-def opened(path: Path, columns: int | list[str] | None = None) -> Iterator[Source]:
+def opened(path: Path, columns: int | list[str] | None = None, scratch: Path | None = None) -> Iterator[Source]:
     try:
         with naming(path):
             if path.exists() and not path.is_file():  # opening a named pipe would wait for ever
@@ -102,7 +138,7 @@ def opened(path: Path, columns: int | list[str] | None = None) -> Iterator[Sourc
                 size = os.fstat(file.fileno()).st_size
                 if size == 0:
                     raise FormatError("the file is empty")
-                yield Source(path, file, size, columns)
+                yield Source(path, file, size, columns, scratch)
     except OSError as error:
         raise PcupError(f"{path}: can't read: {error.strerror or error}") from error
 

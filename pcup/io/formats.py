@@ -13,31 +13,37 @@ from pcup.io.files import FormatError
 class Format:
     name: str  # its module has read(Source) -> Cloud and, with any encodings, write(Target, Cloud)
     encodings: tuple[str, ...] = ()  # the default first; none where pcup only reads the format
+    streamed: tuple[str, ...] = ()  # the encodings in which it writes lazy columns
     holds_crs: bool = False
     extra: tuple[str, str] | None = None  # the optional package that it needs, and the extra that installs it
+
+    # For a module without size(Source) -> Size: the fewest bytes that a point takes in the file, and the bytes of
+    # memory that reading takes for each of the file's.
+    least_row: int = 0
+    reading: int = 0
 
     def load(self) -> ModuleType:
         return import_module(f"pcup.io.{self.name}")
 
 
-_TEXT = Format("text", ("ascii",))
-_SCENE = Format("scene")
+_TEXT = Format("text", ("ascii",), ("ascii",))
+_SCENE = Format("scene", least_row=24, reading=10)
 
 FORMATS = {
-    ".ply": Format("ply", ("binary", "binary_big_endian", "ascii")),
-    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii")),
+    ".ply": Format("ply", ("binary", "binary_big_endian", "ascii"), ("binary", "binary_big_endian", "ascii")),
+    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii"), ("binary", "ascii")),
     ".xyz": _TEXT,
     ".txt": _TEXT,
     ".asc": _TEXT,
     ".csv": _TEXT,
     ".pts": _TEXT,
-    ".las": Format("las", ("binary",), holds_crs=True),
-    ".laz": Format("las", ("binary_compressed",), holds_crs=True),
-    ".e57": Format("e57", ("binary",), holds_crs=True, extra=("pye57", "e57")),
-    ".bin": Format("raw", ("binary",)),
-    ".npy": Format("npy", ("binary",)),
-    ".off": Format("off"),
-    ".obj": Format("obj"),
+    ".las": Format("las", ("binary",), ("binary",), holds_crs=True),
+    ".laz": Format("las", ("binary_compressed",), ("binary_compressed",), holds_crs=True),
+    ".e57": Format("e57", ("binary",), holds_crs=True, extra=("pye57", "e57"), least_row=12, reading=6),
+    ".bin": Format("raw", ("binary",), least_row=12, reading=2),
+    ".npy": Format("npy", ("binary",), ("binary",), least_row=12, reading=2),
+    ".off": Format("off", least_row=24, reading=10),
+    ".obj": Format("obj", least_row=24, reading=10),
     ".stl": _SCENE,
     ".glb": _SCENE,
 }

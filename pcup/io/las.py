@@ -1,6 +1,9 @@
 """LAS and LAZ, through laspy. COPC is read as the LAZ file that it is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from itertools import chain
 from typing import Any
 
 import laspy
@@ -11,34 +14,55 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 
 from pcup.cloud import Cloud
+from pcup.geometry.validity import finite_rows
 from pcup.io.columns import measured_rows
 from pcup.io.crs import from_geo_keys, parsed
-from pcup.io.files import FormatError, Source, Target, library_errors
+from pcup.io.files import FormatError, Size, Source, Target, library_errors
 from pcup.io.las_checks import check_points, check_records
-from pcup.io.las_fields import arrange, fields_of, point_format_for
+from pcup.io.las_fields import arrange, columns_of, fields_of, point_format_for
 from pcup.io.las_grid import Grid, choose_grid
+from pcup.io.lazy import cloud_of, count_of, mapped
+from pcup.io.spool import gathered
 
-_CHUNK = 1 << 20  # points
+_CHUNK = 800_000  # points: whole LAZ chunks, which are 50,000 by default and are coded side by side
 _MAX_EXTRA_DIMENSIONS = 341  # what one extra bytes record can describe
 
 
-def read(source: Source) -> Cloud:
+@contextmanager
+def _checked(source: Source) -> Iterator[laspy.LasReader]:
     check_records(source)
     with library_errors("LAS"), laspy.open(source.file, closefd=False) as reader:
         header = reader.header
         check_points(source, header)
         if not ((np.abs([header.scales, header.offsets]) < 1e100).all() and header.scales.all()):
             raise FormatError(f"damaged: its scales are {header.scales} and its offsets {header.offsets}")
+        yield reader
+
+
+def size(source: Source) -> Size:
+    with _checked(source) as reader:
+        count = reader.header.point_count
+        row = sum(values.nbytes for values in _columns(laspy.ScaleAwarePointRecord.zeros(1, header=reader.header)))
+        return Size(count, row, count * row)
+
+
+def read(source: Source) -> Cloud:
+    with _checked(source) as reader:
+        header = reader.header
         # In chunks, so that memory follows the points that are there, not those that the header claims.
-        chunks = [points.array for points in reader.chunk_iterator(_CHUNK)]
-        array = np.concatenate([np.empty(0, header.point_format.dtype()), *chunks])
-        if len(array) != header.point_count:
+        chunks = reader.chunk_iterator(_CHUNK) if header.point_count else ()
+        empty = laspy.ScaleAwarePointRecord.zeros(0, header=header)
+        xyz, *columns = gathered(map(_columns, chain([empty], chunks)), source.scratch)
+        if len(xyz) != header.point_count:
             raise FormatError(
-                f"truncated: the header declares {header.point_count:,} points, but there are {len(array):,}"
+                f"truncated: the header declares {header.point_count:,} points, but there are {len(xyz):,}"
             )
-        points = laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
-        xyz = np.stack([array[axis] for axis in "XYZ"], axis=1) * header.scales + header.offsets
-        return Cloud(xyz, fields_of(points), {"las_header": header, **_crs(header)})
+        return cloud_of(xyz, fields_of(columns, header.point_format), {"las_header": header, **_crs(header)})
+
+
+def _columns(points: laspy.ScaleAwarePointRecord) -> list[np.ndarray]:
+    xyz = np.stack([points.array[axis] for axis in "XYZ"], axis=1) * points.scales + points.offsets
+    return [xyz, *columns_of(points)]
 
 
 def _crs(header: laspy.LasHeader) -> dict[str, Any]:
@@ -54,9 +78,9 @@ def _crs(header: laspy.LasHeader) -> dict[str, Any]:
 
 
 def write(target: Target, cloud: Cloud) -> None:
-    finite = np.isfinite(cloud.xyz).all(axis=1)
-    if not finite.all():
-        target.left_out.append(f"{np.count_nonzero(~finite):,} points without finite coordinates")
+    finite = mapped(finite_rows, cloud.xyz)
+    if others := len(cloud) - count_of(finite):
+        target.left_out.append(f"{others:,} points without finite coordinates")
         cloud = cloud.select(finite)
     if target.path.name.lower().endswith(".copc.laz"):
         target.left_out.append("the COPC index (this is plain LAZ)")

@@ -1,5 +1,7 @@
 """A cloud's fields to and from the dimensions of a LAS point record."""
 
+from functools import partial
+
 import laspy
 import numpy as np
 from laspy.point.dims import DimensionInfo
@@ -7,6 +9,7 @@ from laspy.point.dims import DimensionInfo
 from pcup.cloud import COLOUR, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, flattened, numeric_only
+from pcup.io.lazy import cloud_of, constant, every, mapped
 from pcup.io.names import FULL, XYZ, canonical, distinct, header_words, plain
 
 _NAME_BYTES = 32
@@ -19,12 +22,16 @@ def _dimensions(point_format: laspy.PointFormat) -> dict[str, DimensionInfo]:
     return dict(zip(canonical([*XYZ, *(entry.name for entry in dimensions)])[3:], dimensions, strict=True))
 
 
-def fields_of(points: laspy.ScaleAwarePointRecord) -> Columns:
-    dimensions = _dimensions(points.point_format)
-    fields = {name: np.array(points[entry.name]) for name, entry in dimensions.items()}
+def columns_of(points: laspy.ScaleAwarePointRecord) -> list[np.ndarray]:
+    return [np.array(points[entry.name]) for entry in _dimensions(points.point_format).values()]
+
+
+def fields_of(columns: list[np.ndarray], point_format: laspy.PointFormat) -> Columns:
+    dimensions = _dimensions(point_format)
+    fields = dict(zip(dimensions, columns, strict=True))
     for name, entry in dimensions.items():
         full = fields.get(FULL.format(name))
-        if full is not None and name in fields and np.array_equal(_squeezed(full, entry), fields[name]):
+        if full is not None and name in fields and every(np.array_equal, _squeezed(full, entry), fields[name]):
             fields[name] = fields.pop(FULL.format(name))
     return fields
 
@@ -51,10 +58,10 @@ def arrange(cloud: Cloud, header: laspy.LasHeader, left_out: list[str]) -> Colum
             spare[name] = values
             continue
         stored[entry.name] = squeezed = _squeezed(values, entry)
-        if squeezed is not values and not np.array_equal(squeezed, values, equal_nan=True):
+        if squeezed is not values and not every(partial(np.array_equal, equal_nan=True), squeezed, values):
             full = FULL.format(entry.name)
             (stored if full in dimensions else spare)[full] = values
-    ones = np.ones(len(cloud), np.uint8)  # returns count from 1
+    ones = constant(len(cloud), np.ones((), np.uint8))  # returns count from 1
     return {"return_number": ones, "number_of_returns": ones} | stored | _as_extra_bytes(cloud, spare, header)
 
 
@@ -76,14 +83,13 @@ def _squeezed(values: np.ndarray, entry: DimensionInfo) -> np.ndarray:
     low, high = (0, entry.max) if entry.dtype is None else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if values.dtype.kind in "biu" and low <= int(values.min()) <= int(values.max()) <= high:
         return values.astype(dtype, copy=False)
-    clean = np.nan_to_num(values.astype(np.float64))
-    if entry.name == "intensity" and clean.max() <= 1:
-        clean = clean * high  # LAS spreads intensity over 16 bits
-    return np.rint(clean).clip(low, high).astype(dtype)
+    clean = mapped(np.nan_to_num, values.astype(np.float64))
+    scale = high if entry.name == "intensity" and clean.max() <= 1 else 1  # LAS spreads intensity over 16 bits
+    return mapped(lambda part: np.rint(part * scale).clip(low, high).astype(dtype), clean)
 
 
 def _as_extra_bytes(cloud: Cloud, spare: Columns, header: laspy.LasHeader) -> Columns:
-    columns = list(flattened(Cloud(cloud.xyz, spare)).items())[3:]
+    columns = list(flattened(cloud_of(cloud.xyz, spare)).items())[3:]
     taken = [*XYZ, *header.point_format.dimension_names, *header.point_format.dtype().names]
     words = [word if len(word) <= _NAME_BYTES else word[: _NAME_BYTES - 5] for word in header_words(dict(columns))]
     taken = list(dict.fromkeys(taken))

@@ -1,12 +1,16 @@
 """The integer grid that a LAS file stores coordinates on: value = integer * scale + offset."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from pcup.io.lazy import Lazy, bounds_of, every, mapped, parts
+
 _LIMIT = 2**31 - 2
 _COLLAPSED_SHARE = 1e-3  # of the new points
 _MAX_DOUBLINGS = 16
+_MAX_KEYS = 1 << 22  # of a lazy column's hashes in memory
 _MIXERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)  # any large odd numbers
 
 
@@ -22,17 +26,17 @@ def choose_grid(xyz: np.ndarray, measured: np.ndarray, former: Grid | None) -> G
     """The source file's grid, or a decimal one, made finer until the new points keep places of their own."""
     if not len(xyz):
         return former or Grid(np.full(3, 1e-3), np.zeros(3))
-    bounds = np.array([[column.min(), column.max()] for column in xyz.T]).T
+    bounds = bounds_of(xyz)
     if former is None or not _spans(former.scales, bounds).all():
         former = _decimal_grid(measured, bounds)
     grid = _reaching(former, bounds)
     if len(measured) == len(xyz):
         return grid
-    needed = _distinct(xyz) - _COLLAPSED_SHARE * (len(xyz) - len(measured))
+    allowed = _repeats(xyz) + _COLLAPSED_SHARE * (len(xyz) - len(measured))
     for _ in range(_MAX_DOUBLINGS):
         # Halving is exact in binary, so that measured points come back bit for bit, which tenths wouldn't give.
         room = _spans(grid.scales / 2, bounds)
-        if not room.any() or _distinct(grid.steps(xyz)) >= needed:
+        if not room.any() or _repeats(mapped(grid.steps, xyz)) <= allowed:
             break
         grid = _reaching(Grid(np.where(room, grid.scales / 2, grid.scales), grid.offsets), bounds)
     return grid
@@ -62,17 +66,37 @@ def _decimal_grid(measured: np.ndarray, bounds: np.ndarray) -> Grid:
     for axis, values in enumerate(measured.T):
         for exponent in range(max(-3 if len(values) else finest[axis], finest[axis]), finest[axis] - 1, -1):
             scales[axis] = scale = float(f"1e{exponent}")
-            if np.allclose(np.rint(values / scale) * scale, values, rtol=1e-15, atol=0):
+            if every(partial(_lies_on, scale), values):
                 break
     return _reaching(Grid(scales, np.zeros(3)), bounds)
 
 
-def _distinct(rows: np.ndarray) -> int:
-    """The number of different rows, by a 64-bit hash of each: sorting rows themselves takes thirty times as long."""
+def _lies_on(scale: float, values: np.ndarray) -> bool:
+    return np.allclose(np.rint(values / scale) * scale, values, rtol=1e-15, atol=0)
+
+
+def _repeats(rows: np.ndarray) -> int:
+    """The number of rows that repeat another. In a long lazy column, an estimate from one range of their hashes."""
+    share = -(-len(rows) // _MAX_KEYS) if isinstance(rows, Lazy) else 1
+    repeats, kept = 0, []
+    for (part,) in parts(rows):
+        keys = _hashes(part)
+        keys = keys if share == 1 else keys[keys < 2**64 // share]
+        kept.append(_distinct(keys))
+        repeats += len(keys)
+    return share * (repeats - len(_distinct(np.concatenate(kept)) if kept[1:] else kept[0]))
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    keys.sort()
+    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+
+
+def _hashes(rows: np.ndarray) -> np.ndarray:
+    """64 bits for each row: sorting the rows themselves takes thirty times as long."""
     keys = np.zeros(len(rows), np.uint64)
     for column, mixer in zip(rows.T, _MIXERS, strict=True):
         keys ^= (column + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
         keys ^= keys >> 32
         keys *= np.uint64(mixer)
-    keys.sort()
-    return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
+    return keys

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pcup.io.lazy import every
+
 CHUNK = 1 << 15  # rows at a time: few enough to stay in the cache
 EXACT_IN_FLOAT64 = 2**53
 
@@ -42,10 +44,10 @@ def float32_error(values: np.ndarray) -> float:
 
 def as_integers(values: np.ndarray) -> np.ndarray:
     """A column of whole numbers as integers, which is how upsampling tells a label. Any other comes back as it is."""
-    if values.dtype.kind != "f" or not len(values) or np.signbit(values[values == 0]).any():
+    if values.dtype.kind != "f" or not len(values) or not every(lambda part: ~np.signbit(part[part == 0]), values):
         return values
     if fits(values, np.int32):
         return values.astype(np.int32)
-    if np.abs(values).max() < EXACT_IN_FLOAT64 and fits(values, np.int64):
+    if max(values.max(), -values.min()) < EXACT_IN_FLOAT64 and fits(values, np.int64):
         return values.astype(np.int64)
     return values

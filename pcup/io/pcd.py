@@ -9,10 +9,10 @@ import numpy as np
 from pcup.cloud import NORMAL, SYNTHETIC, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, from_named, numeric_only
-from pcup.io.files import MAX_COLUMNS, FormatError, Source, Target, shown, whole_number
+from pcup.io.files import MAX_COLUMNS, FormatError, Size, Source, Target, shown, whole_number
 from pcup.io.names import ALPHA, XYZ, distinct, header_words
 from pcup.io.numbers import coordinate_type
-from pcup.io.records import read_records, write_records
+from pcup.io.records import LZF_BEST_RATIO, read_records, records_size, write_records
 from pcup.io.rows import as_declared, check_count, filled_lines, is_number, read_rows, write_rows
 
 _KEYWORDS = {"VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA"}
@@ -21,7 +21,6 @@ _PADDING = "_"
 _PCL_NAMES = dict(zip(NORMAL, ("normal_x", "normal_y", "normal_z"), strict=True))
 _IDENTITY = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)  # translation, then a quaternion with w first
 _SIZES = struct.Struct("<II")  # compressed and plain
-_LZF_BEST_RATIO = 88  # three bytes can stand for 264 at most
 _MAX_COMPRESSED_BYTES = 2**31 - 2**27  # the sizes are 32-bit, and LZF can add 4%
 
 
@@ -49,6 +48,11 @@ def read(source: Source) -> Cloud:
     cloud = from_named(columns, header.metadata)
     cloud.fields = colour.restored(cloud.fields)
     return cloud
+
+
+def size(source: Source) -> Size:
+    header = read_header(source)
+    return records_size(source, header.types, header.points, header.metadata["encoding"])
 
 
 def read_header(source: Source) -> Header:
@@ -139,7 +143,7 @@ def _read_compressed(source: Source, header: Header) -> list[np.ndarray]:
         _drop_padding(header)
     if (
         plain != header.points * sum(dtype.itemsize for dtype in header.types)
-        or not 0 < plain <= packed * _LZF_BEST_RATIO
+        or not 0 < plain <= packed * LZF_BEST_RATIO
     ):
         raise FormatError(f"the header declares {header.points:,} points, which its compressed data doesn't hold")
     try:
@@ -205,7 +209,7 @@ def _storable(cloud: Cloud, target: Target) -> Columns:
                 values = values.astype(np.uint8 if values.dtype.kind == "b" else np.float64)
             shape = (len(values), int(np.prod(values.shape[1:])))
             *_, free = distinct([*stored, _PCL_NAMES.get(name, name)])
-            stored[free] = values.reshape(shape if values.ndim > 1 else shape[:1])
+            stored[free] = values.reshape(shape) if values.ndim > 1 else values
     return stored
 
 

@@ -7,13 +7,14 @@ import numpy as np
 from pcup.cloud import Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, flattened, from_named, numeric_only
-from pcup.io.files import FormatError, Source, Target, warn
+from pcup.io.files import FormatError, Size, Source, Target, warn
+from pcup.io.lazy import cloud_of, mapped
 from pcup.io.lists import Lists, triangles_of
 from pcup.io.mesh import note_faces
 from pcup.io.names import distinct, header_words
 from pcup.io.numbers import coordinate_type, fits
 from pcup.io.ply_elements import ENCODINGS, TYPES, Element, Header, Values, read_elements, read_header
-from pcup.io.records import write_records
+from pcup.io.records import records_size, write_records
 from pcup.io.rows import write_rows
 
 _GRID_INFO = ("num_cols", "num_rows")  # a range scan's grid, which new points have no place in
@@ -25,6 +26,18 @@ def read(source: Source) -> Cloud:
     cloud = _cloud(source, header, read_elements(source, header, {"vertex"}))
     note_faces(source, sum(element.count for element in header.elements if element.name in ("face", "tristrips")))
     return cloud
+
+
+def size(source: Source) -> Size:
+    header = read_header(source)
+    vertex = _element(header, "vertex")
+    types = [entry.length_type or entry.dtype for entry in vertex.properties]
+    found = records_size(source, types, vertex.count, header.encoding)
+    has_lists = any(entry.length_type for element in header.elements if element.count for entry in element.properties)
+    if found.unsplit or not found.points or not has_lists:
+        return found
+    lists = 3 * max(0, source.remaining - found.reading)  # such as faces, which are stepped over in memory
+    return found._replace(reading=found.reading + lists, unsplit=lists)
 
 
 def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:
@@ -69,7 +82,7 @@ def _cloud(source: Source, header: Header, found: dict[str, Values]) -> Cloud:
 def write(target: Target, cloud: Cloud) -> None:
     # A PLY file keeps the colour type that its owner's tools chose.
     fields = cloud.fields if cloud.metadata.get("colour_as_stored") else colour.for_viewers(cloud.fields)
-    columns = _storable(numeric_only(flattened(Cloud(cloud.xyz, fields)), target.left_out), target)
+    columns = _storable(numeric_only(flattened(cloud_of(cloud.xyz, fields)), target.left_out), target)
     types = [coordinate_type(cloud.xyz)] * 3 + [values.dtype for values in list(columns.values())[3:]]
     header = ["ply", f"format {ENCODINGS[target.encoding]} 1.0"]
     for keyword, key in (("comment", "comments"), ("obj_info", "obj_info")):
@@ -102,7 +115,7 @@ def _storable(columns: Columns, target: Target) -> Columns:
         elif dtype := next((code for code in ("i4", "u4", "f8") if fits(values, code)), None):
             stored[name] = values.astype(dtype)
         else:
-            stored[f"{name}_high"] = (values >> 32).astype(values.dtype.kind + "4")
+            stored[f"{name}_high"] = mapped(lambda part: part >> 32, values).astype(values.dtype.kind + "4")
             stored[f"{name}_low"] = values.astype(np.uint32)
             warn(target.path, f"PLY has no 64-bit integers, so {name} is stored as {name}_high * 2^32 + {name}_low")
     return stored

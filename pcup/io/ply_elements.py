@@ -126,7 +126,7 @@ def _read_binary(source: Source, element: Element) -> Values:
         return list(read_records(source, smallest, element.count, _plural(element)))
     source.require(element.count * sum(dtype.itemsize for dtype in smallest), element.count, _plural(element))
     start = source.file.tell()
-    data = source.file.read()
+    data = source.file.read() if element.count else b""
     # Most meshes have one kind of face. Rows shaped like the first are then plain records.
     first, size = _walk(data, element, min(element.count, 1))
     if 0 < size * element.count <= len(data):

@@ -66,6 +66,11 @@ def is_number(cell: str) -> bool:
     return cell.isascii() and "_" not in cell
 
 
+def parsing_bytes(size: int, rows: int, width: int) -> int:
+    """Memory for a clean table of `size` bytes: as text, as a Python string for each line, and as float64."""
+    return 2 * size + rows * (80 + 16 * width)
+
+
 def filled_lines(source: Source) -> list[str]:
     return list(filter(str.strip, source.lines()))
 

@@ -1,7 +1,10 @@
 """Text tables: .xyz, .txt, .asc, .csv and .pts."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -17,24 +20,59 @@ from pcup.io.columns import (
     names_for,
     unnamed,
 )
-from pcup.io.files import FormatError, Source, Target
+from pcup.io.files import UNDECODABLE, FormatError, Size, Source, Target
+from pcup.io.lazy import every, mapped
 from pcup.io.names import XYZ, canonical, is_longitude
-from pcup.io.rows import check_count, write_rows
-from pcup.io.text_cells import read_columns
+from pcup.io.rows import check_count, parsing_bytes, write_rows
+from pcup.io.spool import spooled, unified
+from pcup.io.text_cells import Block, read_columns
 from pcup.io.text_layout import Layout, find_layout, split
 
+_STRETCH = 1 << 14  # bytes
+_CELL = re.compile(r"[^\s,;|]+")
 _FORMULA = re.compile(r"[=+\-@]")
 
 
+def size(source: Source) -> Size:
+    """From a few stretches along the file, since its first rows may be titles or unusually short."""
+    stretches = []
+    for start in range(0, source.size, max(_STRETCH, source.size // 16)):
+        source.file.seek(start)
+        stretches.append(source.file.read(_STRETCH))
+    text = b"".join(stretches).decode("utf-8", UNDECODABLE)
+    lines = text.splitlines()
+    points = len(lines) * source.size // sum(map(len, stretches))
+    cells = _CELL.findall(lines[len(lines) // 2])
+    row = sum(8 if cell[-1].isdigit() else 4 * len(cell) for cell in cells)
+    return Size(points, max(24, row), parsing_bytes(source.size, points, len(cells)))
+
+
 def read(source: Source) -> Cloud:
-    lines = source.lines()
+    blocks = source.line_blocks()
+    lines = next(blocks, [])
     layout, start, width = find_layout(lines, named=isinstance(source.columns, list))
     names = names_for(width, source.columns) or _header_names(layout)
     axes = [canonical(names).index(axis) for axis in XYZ] if names else [0, 1, 2]
-    columns = read_columns(lines, start, width, layout, axes)
     suffix = source.path.suffix.lower()
-    if layout.count_line and suffix == ".pts":
-        check_count(source, _declared_count(lines, start, len(columns[0])), len(columns[0]))
+    counted, declared = layout.count_line and suffix == ".pts", {}
+
+    def tables(blocks: Iterator[list[str]], words: Collection[int] = ()) -> Iterator[list[np.ndarray]]:
+        for block in _numbered(blocks, start):
+            table = read_columns(block, width, layout, axes, words)
+            if counted and len(table[0]) != len(block.lines):
+                declared[block.first] = _declared_count(block.lines)
+            yield table
+
+    if source.scratch is None:
+        (columns,) = tables(iter([lines]))
+    else:
+        runs = spooled(tables(chain([lines], blocks)), source.scratch)
+        # Where only some blocks show that a column holds words, the others have lost the spelling of theirs.
+        if mixed := [index for index, own in enumerate(runs) if len(set(map(is_numeric, own))) > 1]:
+            runs = spooled(tables(source.line_blocks(), mixed), source.scratch)
+        columns = list(map(unified, runs))
+    if counted:
+        check_count(source, _declared_count(lines[:start]) + sum(declared.values()), len(columns[0]))
     if not names and suffix == ".pts" and width in (4, 7):
         names = [*XYZ, "intensity", *COLOUR][:width]
     if not names and source.columns is None:
@@ -53,16 +91,24 @@ def _header_names(layout: Layout) -> list[str] | None:
     return names if set(XYZ) <= set(canonical(names)) else None
 
 
-def _declared_count(lines: list[str], start: int, found: int) -> int:
+def _numbered(blocks: Iterator[list[str]], skipped: int) -> Iterator[Block]:
+    first = 1
+    for lines, following in pairwise(chain(blocks, [None])):
+        assert lines is not None
+        yield Block(lines[skipped:], first + skipped, following is None)
+        first, skipped = first + len(lines), 0
+
+
+def _declared_count(lines: list[str]) -> int:
     """A PTS file has a count before each of its scans."""
-    counted = lines[:start] if len(lines) - start == found else lines
-    return sum(int(count[:19]) for count in filter(str.isdecimal, map(str.strip, counted)))
+    return sum(int(count[:19]) for count in filter(str.isdecimal, map(str.strip, lines)))
 
 
 def _refuse_numbered_rows(columns: list[np.ndarray]) -> None:
     """Survey exports often start each row with the point's number, which would pass for x."""
-    if len(columns) > 3 and len(columns[0]) > 4 and (np.diff(columns[0]) == 1).all() and columns[0][0] % 1 == 0:
-        measured = [is_numeric(values) and bool((values % 1).any()) for values in columns[1:4]]
+    first = columns[0]
+    if len(columns) > 3 and len(first) > 4 and every(lambda part: np.diff(part) == 1, first) and first[:1] % 1 == 0:
+        measured = [is_numeric(values) and not every(lambda part: part % 1 == 0, values) for values in columns[1:4]]
         if all(measured):
             raise FormatError("the first column counts the rows, so may not be x; name the columns: --columns id,x,y,z")
 
@@ -86,9 +132,10 @@ def write(target: Target, cloud: Cloud) -> None:
         target.write_lines([layout.header_prefix + layout.separator.join(names)])
     if layout.count_line:
         target.write_lines([str(len(cloud))])
-    values = [column if is_numeric(column) else _quoted(column, layout.separator) for column in columns.values()]
+    quoted = partial(_quoted, separator=layout.separator)
+    values = [column if is_numeric(column) else mapped(quoted, column) for column in columns.values()]
     # Text is read as float64, so only that type's digits bring a float32 back unchanged.
-    types = [np.dtype({"f": np.float64, "b": np.uint8}.get(column.dtype.kind, column.dtype)) for column in values]
+    types = [np.dtype({"f": "f8", "b": "u1", "U": "U"}.get(column.dtype.kind, column.dtype)) for column in values]
     write_rows(target.file, values, types, layout.separator, layout.decimal)
 
 

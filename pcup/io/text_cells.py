@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import filterfalse
 from operator import methodcaller
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,15 +18,29 @@ _MISSING = ["", "na", "n/a", "null", "none", "-", "-nan(ind)", "1.#qnan", "-1.#i
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 
 
-def read_columns(lines: list[str], start: int, width: int, layout: Layout, axes: list[int]) -> list[np.ndarray]:
-    """The rows from `start` on. Columns other than the `axes` may hold words, and are then strings."""
-    columns = _read_clean(lines[start:], layout)
+class Block(NamedTuple):
+    lines: list[str]
+    first: int  # the number in the file of the first of them
+    ends_file: bool
+
+
+def read_columns(block: Block, width: int, layout: Layout, axes: list[int], words: Collection[int]) -> list[np.ndarray]:
+    """Columns other than the `axes` may hold words, and are then strings. Those in `words` always are."""
+    columns = _read_clean(block.lines, layout)
     if columns is None or len(columns) != width:
-        tidy = list(map(methodcaller("rstrip", layout.separator), filterfalse(FILLER.match, lines[start:])))
+        tidy = list(map(methodcaller("rstrip", layout.separator), filterfalse(FILLER.match, block.lines)))
         columns = _read_clean(tidy, layout) or _read_with_words(tidy, layout, axes)
-    if columns is not None and len(columns) == width:
+    if columns is not None and len(columns) == width and all(columns[index].dtype.kind == "U" for index in words):
         return columns
-    return _read_row_by_row(lines, start, width, layout, axes)
+    # Several times slower than NumPy's parser, but it takes any table, and can say which line is wrong.
+    numbers, rows = _split_rows(block, width, layout)
+
+    def column(index: int, cells: np.ndarray) -> np.ndarray:
+        if index in axes:
+            return _as_axis(cells, numbers, layout.decimal)
+        return _as_words(cells) if index in words else _as_field(cells, layout.decimal)
+
+    return [column(*entry) for entry in enumerate(np.array(rows, object).reshape(len(rows), width).T)]
 
 
 def _read_clean(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
@@ -55,18 +70,8 @@ def _read_with_words(lines: list[str], layout: Layout, axes: list[int]) -> list[
     return [_as_field(_each(str.strip, cells), ".") if cells.dtype == object else cells for cells in columns]
 
 
-def _read_row_by_row(lines: list[str], start: int, width: int, layout: Layout, axes: list[int]) -> list[np.ndarray]:
-    """Several times slower than NumPy's parser, but it takes any table, and can say which line is wrong."""
-    numbers, rows = _split_rows(lines, start, width, layout)
-    table = np.array(rows, object).reshape(len(rows), width)
-    return [
-        _as_axis(cells, numbers, layout.decimal) if index in axes else _as_field(cells, layout.decimal)
-        for index, cells in enumerate(table.T)
-    ]
-
-
-def _cells_by_line(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    kept = [(number, line) for number, line in enumerate(lines[start:], start + 1) if not FILLER.match(line)]
+def _cells_by_line(block: Block, separator: str) -> Iterator[tuple[int, list[str]]]:
+    kept = [(number, line) for number, line in enumerate(block.lines, block.first) if not FILLER.match(line)]
     if separator == " ":
         yield from ((number, split(line, separator)) for number, line in kept)
         return
@@ -83,15 +88,16 @@ def _cells_by_line(lines: list[str], start: int, separator: str) -> Iterator[tup
         raise FormatError(f"line {kept[used][0]:,}: {error}") from error
 
 
-def _split_rows(lines: list[str], start: int, width: int, layout: Layout) -> tuple[list[int], list[list[str]]]:
+def _split_rows(block: Block, width: int, layout: Layout) -> tuple[list[int], list[list[str]]]:
     """Each row's line number and its cells."""
     numbers, rows = [], []
-    for number, cells in _cells_by_line(lines, start, layout.separator):
+    for number, cells in _cells_by_line(block, layout.separator):
         if len(cells) < width or (any(cells[width:]) and not cells[width].startswith("#")):
-            line = lines[number - 1]
+            line = block.lines[number - block.first]
             if layout.count_line and line.strip().isdecimal():  # the next scan in a PTS file
                 continue
-            cause = "truncated: " if number == len(lines) and len(cells) < width else ""
+            is_last = block.ends_file and number - block.first == len(block.lines) - 1
+            cause = "truncated: " if is_last and len(cells) < width else ""
             raise FormatError(f"{cause}line {number:,} has {len(cells)} values, not {width}: {shown(line)}")
         # Files joined end to end repeat the header, and a spreadsheet's row of totals is no point.
         if tuple(cells[:width]) != layout.header and not _SUMMARY.fullmatch(cells[0]):
@@ -138,7 +144,11 @@ def _as_field(cells: np.ndarray, decimal: str) -> np.ndarray:
             return values
         if (values := _as_numbers(_each(plain, cells), decimal)) is not None:
             return values
-    if max(map(len, cells)) > MAX_WORD:
+    return _as_words(cells)
+
+
+def _as_words(cells: np.ndarray) -> np.ndarray:
+    if max(map(len, cells), default=0) > MAX_WORD:
         raise FormatError(f"has a cell longer than {MAX_WORD} characters, which is the limit")
     return cells.astype(str)
 
