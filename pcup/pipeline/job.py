@@ -52,8 +52,7 @@ class Job:
         owned: int | None = None,
     ):
         points, count = measured.points, len(new.points)
-        if len(points) and max(-points.min(), points.max()) > LARGEST_COORDINATE:
-            raise PcupError(f"a coordinate is beyond {LARGEST_COORDINATE:g}; the data is probably damaged")
+        check_magnitude(points)
         distinct = first_occurrences(points).nonzero()[:, 0]
         if len(distinct) < 2:
             raise PcupError(f"upsampling needs at least 2 distinct valid points, and there are {len(distinct)}")
@@ -116,6 +115,11 @@ def run(jobs: Sequence[Job], runner: Runner, progress: Callable[[float], None] |
     else:
         for group in packed(sizes, GPU_REGION):
             work(group)
+
+
+def check_magnitude(points: Tensor) -> None:
+    if len(points) and max(-points.min(), points.max()) > LARGEST_COORDINATE:
+        raise PcupError(f"a coordinate is beyond {LARGEST_COORDINATE:g}; the data is probably damaged")
 
 
 def _suits_float32(surface: Surface, ratio: float) -> bool:
