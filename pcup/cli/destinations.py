@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -64,11 +63,3 @@ def check_free(path: Path, force: bool, inputs: Collection[object] = ()) -> None
 def check_destination(path: Path, encoding: str | None, force: bool, inputs: Collection[object]) -> None:
     check_writable(path, encoding)
     check_free(path, force, inputs)
-
-
-def check_space(path: Path, needed: int) -> None:
-    free = shutil.disk_usage(path.resolve().parent).free
-    if needed > free:
-        raise PcupError(
-            f"{path}: not enough disk space: it needs {needed / 1e6:,.1f} MB, and {free / 1e6:,.1f} MB are free"
-        )

@@ -1,5 +1,6 @@
 """`pcup upsample`: its arguments."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,15 @@ from pcup.models.bundled import DEFAULT
 
 
 def _classes(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[int, ...] | None:
-    return tuple(click.INT.convert(word, parameter, ctx) for words in lists for word in words.split(",")) or None
+    return tuple(click.INT(word, parameter, ctx) for words in lists for word in words.split(",")) or None
+
+
+def _bytes(ctx: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(?:i?B)?", text, re.IGNORECASE)):
+        raise click.BadParameter(f"{text!r} is not a size such as 2G or 1500M")
+    return int(float(match[1]) * {"M": 2**20, "G": 2**30, "T": 2**40}[match[2].upper()])
 
 
 @click.command()
@@ -29,6 +38,9 @@ def _classes(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, .
 @click.option("--patch-size", type=int, metavar="N", help="Points in a patch.  [default: the model's own]")
 @click.option("--device", default="auto", show_default=True, metavar="auto|cpu|cuda|mps", help="Where to compute.")
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="CPU threads.  [default: all cores]")
+@click.option("--memory", callback=_bytes, metavar="SIZE", help="Larger jobs stream.  [default: half of what is free]")
+@click.option("--mosaic", is_flag=True, help="Treat the files as adjacent parts of one cloud.")
+@click.option("--scheduler", metavar="tcp://HOST:PORT", help="Run on a Dask cluster that shares this storage.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Picks where FPS starts.")
 @columns_option
 @click.option("--encoding", metavar="NAME", help="ascii, binary, binary_big_endian (PLY) or binary_compressed (PCD).")
@@ -47,6 +59,8 @@ def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, *
       pcup upsample scan.pcd -r 7 -o dense.ply    any ratio, any pair of formats
       pcup upsample scans/ -o dense/              a whole folder
       pcup upsample part.xyz --points 100000 --even --denoise
+      pcup upsample huge.laz --memory 2G -o dense.laz
+      pcup upsample tiles/ --mosaic -o dense/
     """
     from dataclasses import fields
 

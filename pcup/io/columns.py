@@ -153,7 +153,7 @@ def _colour_likeness(triple: Sequence[np.ndarray]) -> float:
     bright = max(tops) >= 64 and all(top == 0 or top >= 32 for top in tops)
     if not (bright if all(whole) else max(tops) <= 1 and not any(whole)):
         return 0.0
-    sample = np.stack([column[0 :: len(column) // 4096 + 1] for column in triple], dtype=np.float64)
+    sample = np.stack([column[:: len(column) // 4096 + 1] for column in triple], dtype=np.float64)
     return 1 / (1 + float(np.ptp(sample, axis=0).mean()) / max(tops))
 
 

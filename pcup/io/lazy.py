@@ -47,7 +47,7 @@ class Lazy:
 
     @cached_property
     def _counts(self) -> list[int]:
-        return [np.count_nonzero(part) for (part,) in parts(self)]
+        return [int(np.count_nonzero(part)) for (part,) in parts(self)]
 
     def _picks(self, values: "Lazy") -> Any:
         def picked(at: int, count: int) -> Lazy:
