@@ -14,3 +14,9 @@ def data():
     if not os.environ.get("PCUP_TEST_DATA"):
         pytest.skip("PCUP_TEST_DATA is not set")
     return Path(os.environ["PCUP_TEST_DATA"])
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Switches the CPU kernels off, so that their PyTorch twins run."""
+    return lambda: monkeypatch.setattr("pcup.geometry.neighbours.has_kernels", lambda tensor: False)

@@ -24,7 +24,7 @@ from pcup.geometry.frame_kernels import (
 
 
 class Graph(NamedTuple):
-    index: Tensor  # [N, 30] nearest first, without the point itself
+    neighbours: Tensor  # [N, 30] nearest first, without the point itself
     scale: Tensor  # [N, 1] mean distance to the 16 nearest, in the coordinates' type
     frame: Tensor  # [N, 3, 3] rows: x, y, normal
     edges: Tensor  # [N, 30, 16]
@@ -118,9 +118,9 @@ def child_neighbours(children: Tensor, graph: Graph, k: int) -> Tensor:
     n, device = len(children), children.device
     if use_kernels(children):
         found = torch.empty(n * BROOD, k, dtype=torch.int32)
-        frame_kernels.child_neighbours(*_arrays(children.double(), _scale(graph), graph.index.int(), found))
+        frame_kernels.child_neighbours(*_arrays(children.double(), _scale(graph), graph.neighbours.int(), found))
         return found
-    parents = torch.cat([torch.arange(n, device=device)[:, None], graph.index[:, : FAMILIES - 1]], 1)
+    parents = torch.cat([torch.arange(n, device=device)[:, None], graph.neighbours[:, : FAMILIES - 1]], 1)
     candidates = (parents[..., None] * BROOD + torch.arange(BROOD, device=device)).flatten(1)
     around = ((children[parents].view(n, -1, 3) - children[:, :1]) / graph.scale[:, None]).float()
     squares = (around[:, None] - around[:, :BROOD, None]).square().sum(-1)

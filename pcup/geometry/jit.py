@@ -24,7 +24,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper of kernels. It gets no Python entry point, which halves its compile time."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+    private: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, error_model="numpy", **private)(function)
 
 
 class _FirstCompile(event.Listener):

@@ -1,4 +1,4 @@
-"""The shape of each point's neighbourhood at three sizes: its mean and covariance."""
+"""The shape of each point's neighbourhood at four sizes: its mean and covariance."""
 
 import numpy as np
 import torch
@@ -8,11 +8,11 @@ from pcup.geometry.frames import NEIGHBOURS, use_kernels
 from pcup.geometry.jit import FAST_MATH, kernel
 from pcup.geometry.surface import Surface
 
-SIZES = (8, 16, NEIGHBOURS)
+SIZES = (4, 8, 16, NEIGHBOURS)
 
 
 def moments(surface: Surface, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Means [3, size, n] and covariances [3, 3, size, n] of the points `rows`, each with its 8, 16 or 30 nearest.
+    """Means [3, size, n] and covariances [3, 3, size, n] of the points `rows`, each with its 4, 8, 16 or 30 nearest.
 
     They are relative to the point and in units of its spacing. Points come last so that sums over the axes are quick.
     """
@@ -21,7 +21,7 @@ def moments(surface: Surface, rows: Tensor) -> tuple[Tensor, Tensor]:
         _sums(*(tensor.contiguous().numpy() for tensor in (*surface, rows.long())), sums.numpy())
         first, second = sums[:3, :, : len(rows)], sums[3:, :, : len(rows)].unflatten(0, (3, 3))
     else:
-        delta = surface.points[surface.index[rows]] - surface.points[rows, None]
+        delta = surface.points[surface.neighbours[rows]] - surface.points[rows, None]
         delta = (delta / surface.spacing[rows, None, None]).float().permute(2, 1, 0)
         first = torch.stack([delta[:, :size].sum(1) / (size + 1) for size in SIZES], 1)
         second = torch.stack([(delta[:, None, :size] * delta[:, :size]).sum(2) / (size + 1) for size in SIZES], 2)
@@ -50,7 +50,7 @@ def _sums(points: np.ndarray, index: np.ndarray, spacing: np.ndarray, rows: np.n
         i = np.uint64(rows[n])
         sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
         start = 0
-        for size in range(3):
+        for size in range(len(SIZES)):
             for j in range(start, SIZES[size]):
                 other = np.uint64(index[i, np.uint64(j)])
                 x, y = points[other, 0] - points[i, 0], points[other, 1] - points[i, 1]

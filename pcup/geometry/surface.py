@@ -18,7 +18,7 @@ def take(values: Tensor, rows: Tensor) -> Tensor:
 
 class Surface(NamedTuple):
     points: Tensor  # [N, 3] float64
-    index: Tensor  # [N, 30] int32, nearest first, without the point itself; fewer in a smaller cloud
+    neighbours: Tensor  # [N, 30] int32, nearest first, without the point itself; fewer in a smaller cloud
     spacing: Tensor  # [N] mean distance to the 16 nearest
 
     @staticmethod
@@ -31,7 +31,7 @@ class Surface(NamedTuple):
 
         def connect(rows: slice) -> None:
             nearest, squares = tree.nearest_in_order(surface.points[rows], k + 1)
-            surface.index[rows] = nearest[:, 1:]
+            surface.neighbours[rows] = nearest[:, 1:]
             surface.spacing[rows] = squares[:, 1 : SPACING_NEIGHBOURS + 1].sqrt().mean(1)
 
         parallel_map(connect, spans(len(points), 8192 if points.is_cpu else 1 << 22))
@@ -56,11 +56,11 @@ class Surface(NamedTuple):
 
         enter(rows)
         for width in halo:
-            reached = take(self.index, frontier)[:, :width]
+            reached = take(self.neighbours, frontier)[:, :width]
             frontier = reached[look_up(reached)[1]].unique()
             rows = torch.cat([rows, frontier])
             enter(frontier)
-        index, outside = look_up(take(self.index, rows))
+        index, outside = look_up(take(self.neighbours, rows))
         rim = index[len(core) :]
         inside = (~outside[len(core) :]).cumsum(1)
         last_inside = torch.searchsorted(inside, inside.clamp_min(1)).clamp_max_(inside.shape[1] - 1)

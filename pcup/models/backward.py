@@ -10,14 +10,13 @@ import torch
 import torch.nn.functional as F
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy import float32 as f32
 from torch import Tensor
 
 from pcup.geometry import frames, neighbours
 from pcup.geometry.frames import BROOD, Graph
 from pcup.geometry.jit import FAST_MATH, kernel
-from pcup.models.simd import WIDTH, _address, add_product, filled, load, load_rows, maximum, store, vector
+from pcup.models.simd import WIDTH, _address, add_product, filled, intrinsic, load, load_rows, maximum, store, vector
 
 
 def applies(values: Tensor, channels: int = WIDTH) -> bool:

@@ -74,7 +74,7 @@ class InceptionDenseGCN(nn.Module):
         for dilation, branch in zip(DILATIONS, self.branches, strict=True):
             pick = slice(dilation - 1, dilation * self.k, dilation)
             first, second = branch.children()
-            index, edges = graph.index[:, pick], graph.edges[:, pick]
+            index, edges = graph.neighbours[:, pick], graph.edges[:, pick]
             near = first(features[0], index, edges)
             features += [near, second(torch.cat([features[0], near], -1), index, edges)]
         return self.mix(h, features)
@@ -128,7 +128,7 @@ class LocalPUGCN(LocalNetwork):
         for block in self.blocks:
             h = block(h, graph)
         h = rms_norm(h)
-        gathered = self.shuffle_conv(h, graph.index[:, : c.k], graph.edges[:, : c.k])
+        gathered = self.shuffle_conv(h, graph.neighbours[:, : c.k], graph.edges[:, : c.k])
         h = self.shuffle(torch.cat([h, gathered], -1)).view(n * BROOD, -1)  # NodeShuffle
 
         free = F.pad((1 - keep).expand(n, 3), (0, 3 * (BROOD - 1)), value=1.0).view(n, BROOD, 3)

@@ -6,9 +6,11 @@ LLVM maps it to whatever the processor has: one AVX-512 register, two of AVX2 or
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+intrinsic: Any = extending.intrinsic  # Numba's stubs count the typing context among a call's arguments
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)

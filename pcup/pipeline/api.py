@@ -103,7 +103,7 @@ def upsample(
     assembly = upsampler.prepare(source)
     (dense,) = upsampler.run([assembly], progress)
     if isinstance(cloud, Cloud):
-        return as_cloud(dense, cloud)
+        return cast(Points, as_cloud(dense, cloud))
     table = dense.points
     if normals or (isinstance(source, Cloud) and source.fields):
         table = torch.from_numpy(to_columns(as_cloud(dense, source)))

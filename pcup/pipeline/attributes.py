@@ -15,7 +15,7 @@ from pcup.geometry.surface import Surface
 SOURCES = 6  # measured points that a new one looks at; the farthest only bounds the weights
 HEIGHT_COST = 9.0  # in choosing the anchor, height above a point's tangent plane counts this much more
 STEEPEST = 0.25  # sine of the angle out of the anchor's plane at which a source's weight ends
-LONGEST = 1.5  # distance from the anchor, in its spacings, at which a source lies across a gap
+LONGEST = 1.1  # distance from the anchor, in spacings, at which a source lies across a gap
 
 
 def transfer(
@@ -30,8 +30,8 @@ def transfer(
 
     points = surface.points.cpu().numpy()
     planes = facing = np.zeros((len(points), 3), np.float32)
-    if surface.index.shape[1] == NEIGHBOURS:
-        planes = fit_frames(surface.points, surface.index)[1][:, 2].contiguous().cpu().numpy()
+    if surface.neighbours.shape[1] == NEIGHBOURS:
+        planes = fit_frames(surface.points, surface.neighbours)[1][:, 2].contiguous().cpu().numpy()
     has_normals = all(name in blended and fields[name].ndim == 1 for name in NORMAL)
     if has_normals:
         facing = np.stack([fields[name] for name in NORMAL], 1).astype(np.float32)
@@ -76,8 +76,9 @@ def _blend(
     k = nearest.shape[1]
     distances, weights = np.empty(k), np.empty(k)
     for i in range(len(new)):
-        anchor, least = nearest[i, 0], np.inf
+        anchor, least, finest = nearest[i, 0], np.inf, np.inf
         for j in range(k):
+            finest = min(finest, spacing[nearest[i, j]])  # a point on a rim overstates its own
             square, height = _apart(new, i, points, nearest[i, j], planes)
             distances[j] = np.sqrt(square)
             if square + HEIGHT_COST * height < least:
@@ -88,7 +89,7 @@ def _blend(
             agreement = 0.0
             for axis in range(3):
                 agreement += facing[source, axis] * facing[anchor, axis]
-            together = (square <= (LONGEST * spacing[anchor]) ** 2) & (agreement >= 0)
+            together = (square <= (LONGEST * finest) ** 2) & (agreement >= 0)
             level = max(0.0, 1 - height / (STEEPEST**2 * square + 1e-300))
             weights[j] = together * level * (distances[k - 1] / (distances[j] + 1e-9 * distances[k - 1]) - 0.999)
         for column in range(table.shape[1]):

@@ -15,7 +15,7 @@ MEASUREMENTS = {
 LABELS = {
     *("id", "ids", "idx", "index", "label", "labels", "class", "classification", "instance", "segment", "cluster"),
     *("semantic", "category", "tag", "flag", "flags", "mask", "ring", "channel", "laser", "line", "row", "column"),
-    *("return", "returns", "source", "t", "ts", "time", "gpstime", "timestamp", "stamp", "date", "frame"),
+    *("return", "returns", "source", "t", "ts", "date", "frame"),
     *("rot", "azimuth", "angle", "heading", "rgb", "rgba"),  # averaging breaks rotations, angles and packed values
 }
 LARGEST_MEASUREMENT = 1e5  # in a field with no known name; larger values are times or identifiers
@@ -26,12 +26,13 @@ def is_measurement(name: str, values: np.ndarray) -> bool:
     if values.dtype.kind not in "iuf":
         return False
     words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
-    if re.fullmatch(r"column_?\d+", name):
+    if re.fullmatch(r"column\d+", name):  # from a table without a header
         words = set()
-    if words & LABELS:
+    if words & LABELS or any("time" in word or "stamp" in word for word in words):
         return False
     if words & MEASUREMENTS:
         return True
     sample = values[:: len(values) // 10_000 + 1]
     sample = sample[np.isfinite(sample)]
-    return bool((sample != np.round(sample)).any() and np.abs(sample).max() < LARGEST_MEASUREMENT)
+    rising = len(sample) > 20 and (np.diff(sample) >= 0).all()  # a clock
+    return not rising and bool((sample != np.round(sample)).any() and np.abs(sample).max() < LARGEST_MEASUREMENT)

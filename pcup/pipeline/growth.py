@@ -27,6 +27,7 @@ WORTH_A_SMALL_PASS = 0.4  # in a cloud so small that a pass takes a moment, FPS 
 WORTH_MIDPOINTS = 0.8
 MIDPOINT_NEIGHBOURS = 6
 BORDER_NEIGHBOURS = 8  # halo points this near to the region go on growing beside it, so that FPS leaves no seam
+TIE_BREAK = (1.0, 0.618034, 0.414214)  # a direction that orders points alike in every region
 FLAT = 1e-5  # thickness over length below which points lie on a line or a plane
 
 
@@ -83,7 +84,7 @@ class Growth:
     def _surface_around(self, breeding: Tensor) -> tuple[Surface, Tensor]:
         """The surface of the points that descend from the same neighbourhoods as breeding ones, and their rows."""
         near = torch.zeros_like(self.region.share, dtype=torch.bool).index_fill_(0, self.ancestors[breeding], True)
-        near[self.region.surface.index[near]] = True
+        near[self.region.surface.neighbours[near]] = True
         rows = take(near, self.ancestors).nonzero()[:, 0]
         if len(rows) <= NEIGHBOURS:
             return Surface.of(self.points)
@@ -109,7 +110,7 @@ class Growth:
     def _growing(self) -> Tensor:
         """Mask of the measured points whose descendants still matter after the first pass."""
         near = torch.arange(len(self.region.share), device=self.points.device) < self.region.owned
-        near[self.region.surface.index[: self.region.owned, :BORDER_NEIGHBOURS].flatten()] = True
+        near[self.region.surface.neighbours[: self.region.owned, :BORDER_NEIGHBOURS].flatten()] = True
         return near & (self.region.share > 0)
 
     def finish(self) -> Tensor:
@@ -185,8 +186,13 @@ class Growth:
         spacing = take(self.region.surface.spacing, self.ancestors)
         usable = squares <= take(spacing, others).square() * 4  # not across to a far denser surface
         is_source = torch.zeros(total, dtype=torch.bool, device=sources.device).index_fill_(0, sources, True)
-        usable &= ~take(is_source, others) | (others > sources[:, None])  # each pair once
-        usable[:, 0] |= ~usable.any(1)
+        rank = self.points @ self.points.new_tensor(TIE_BREAK)
+        shared = take(
+            is_source | ~self._owned(), others
+        )  # the other end offers this pair too, perhaps in another region
+        usable &= ~shared | (take(rank, others) > take(rank, sources)[:, None])
+        if not (usable & take(self._owned(), sources)[:, None]).any():
+            usable[:, 0] = True
         row, column = usable.nonzero().T
         sources, others = take(sources, row), take(others.flatten(), row * others.shape[1] + column)
         self._append((take(self.points, sources) + take(self.points, others)) / 2, sources)

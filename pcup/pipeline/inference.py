@@ -58,11 +58,11 @@ class Runner:
         sizes, home = [len(patch.points) for patch in patches], patches[0].points.device
         rows = -(-sum(sizes) // ROW_STEP) * ROW_STEP
         points, flags = torch.zeros(rows, 3, dtype=torch.double, device=home), torch.ones(rows, 1, device=home)
-        index = torch.full((rows, patches[0].index.shape[1]), rows - 1, dtype=torch.int32, device=home)
+        index = torch.full((rows, patches[0].neighbours.shape[1]), rows - 1, dtype=torch.int32, device=home)
         origins, start = [patch.points[len(patch.points) // 2] for patch in patches], 0
         for patch, origin, flag, size in zip(patches, origins, keep, sizes, strict=True):
             torch.sub(patch.points, origin, out=points[start : start + size])
-            torch.add(patch.index, start, out=index[start : start + size])
+            torch.add(patch.neighbours, start, out=index[start : start + size])
             flags[start : start + size] = float(flag)
             start += size
         points = points.float() if self.device.type == "mps" else points

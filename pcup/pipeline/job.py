@@ -63,11 +63,11 @@ class Job:
 
         as_published = options.denoise and isinstance(runner.network, BallNetwork)
         self.roles = Roles.plain(self.surface) if as_published else Roles.of(self.surface)
-        fertile = self.roles.kind != ISOLATED
+        fertile = self.roles.fertile
         if not (fertile & self.owned).any():
             fertile = torch.ones_like(fertile)
         self.duplicates = (len(points) if owned is None else owned) - int(self.owned.sum())
-        self.isolated = int((self.owned & ~fertile).sum())
+        self.isolated = int((self.owned & ~fertile & (self.roles.kind == ISOLATED)).sum())
         self.float32 = _suits_float32(self.surface, 1 + count / len(points))
         self.plans = []
         if count:

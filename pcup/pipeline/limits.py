@@ -49,7 +49,7 @@ def find_hollows(surface: Surface, rim: Tensor) -> Hollows | None:
         return None
     mean, covariance = (part[..., -1, :].movedim(-1, 0) for part in moments(surface, rows))
     tree = Tree(surface.points)
-    pitch = PITCH * take(surface.spacing, take(surface.index, rows)[:, ::3]).kthvalue(4).values[:, None]
+    pitch = PITCH * take(surface.spacing, take(surface.neighbours, rows)[:, ::3]).kthvalue(4).values[:, None]
     centres = take(surface.points, rows) - FIRST_RADIUS * pitch * F.normalize(mean, dim=1)
     roomy = tree.nearest_in_order(centres, 1)[1][:, 0].sqrt() > ROLLS[0][0] * pitch[:, 0]
     rows, mean, covariance, pitch = rows[roomy], mean[roomy], covariance[roomy], pitch[roomy]

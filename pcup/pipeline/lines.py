@@ -16,6 +16,7 @@ from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import Surface, take
 from pcup.threads import parallel_map, spans
 
+LINE_SPREAD = 0.08
 WIRE_SPREAD = 0.015
 THINNINGS = (2, 12, 64)  # among line points thinned by one of these, the next lines are among a point's nearest
 LOOKED_AT = 20
@@ -23,6 +24,7 @@ PROBE_EVERY = 4  # only some points look for the next lines; the others follow t
 PARALLEL = math.cos(math.radians(55))  # between neighbouring lines
 SMOOTH = math.cos(math.radians(25))  # between a point's two links
 WIDEST = 2.5  # one link over the other; a wider gap is an opening, or the jump from an object to its background
+LONG = 1.5  # the same ratio, from which the other line must agree
 SCANNED_SHARE = 0.1  # of all points: with fewer on sheets of lines, those are power lines or a fence
 CHUNK = 16384
 
@@ -31,6 +33,18 @@ class Links(NamedTuple):
     vectors: Tensor  # [N, 2, 3] float32, to the two linked points; zero where there is no link
     slack: Tensor  # [N, 3] float32, one step along a scan line; zero on a wire
     area: Tensor  # [N] of surface that the point stands for; zero without links
+
+
+def on_lines(surface: Surface, spreads: Tensor) -> Tensor:
+    """[N] mask, from the [size, N] spreads of the neighbourhoods.
+
+    Where few points are on lines, a rough line is more likely a thin limb, which the network handles well.
+    """
+    least, short = spreads[1:].amin(0), spreads[0] < WIRE_SPREAD
+    crisp, rows = least < WIRE_SPREAD, short.nonzero()[:, 0]
+    crisp[rows] |= take(crisp, take(surface.neighbours, rows)[:, : SIZES[0]]).any(1)  # the ends of a wire
+    rough = crisp | (least < LINE_SPREAD)
+    return rough if rough.sum() >= SCANNED_SHARE * len(rough) else crisp
 
 
 def find_links(surface: Surface, straight: Tensor) -> Links | None:
@@ -56,19 +70,23 @@ def _offsets(points: Tensor, origins: Tensor, targets: Tensor) -> Tensor:
 
 
 def _own_lines(surface: Surface, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each point's tangent, step along it, its line's width, and links to the next points if the line is crisp."""
+    """Each point's tangent, step along it, its line's width, and links to the next points on it."""
     covariance = moments(surface, rows)[1]
-    least, size = spread(covariance).min(0)
+    spreads = spread(covariance)
+    spreads[0].masked_fill_((spreads[0] >= WIRE_SPREAD) | (spreads[1:].amin(0) < WIRE_SPREAD), math.inf)
+    least, size = spreads.min(0)
     covariance = covariance.take_along_dim(size[None, None, None], 2)[:, :, 0]
     tangent = main_axis(covariance)
     length = covariance.diagonal().sum(1).sqrt() * take(surface.spacing, rows).float()
     step = length * math.sqrt(12) / (torch.tensor(SIZES, device=rows.device)[size] + 1)
 
-    near = _offsets(surface.points, take(surface.points, rows), take(surface.index, rows)[:, : SIZES[0]])
+    others = take(surface.neighbours, rows)[:, : SIZES[1]]
+    near = _offsets(surface.points, take(surface.points, rows), others)
     ahead = (near * tangent[:, None]).sum(-1)
+    ahead *= ahead.abs() > 0.7 * near.norm(dim=-1)  # not across to the next wire
     sides = torch.stack([ahead, -ahead], 1)
     reach, nearest = sides.masked_fill(sides < 0.1 * step[:, None, None], math.inf).min(-1)
-    linked = (reach < 5 * step[:, None]) & (least < WIRE_SPREAD)[:, None]
+    linked = (reach < 5 * step[:, None]) & (reach < 1.5 * take(surface.spacing, others.gather(1, nearest)))
     return (
         tangent,
         step,
@@ -104,9 +122,12 @@ def _across_lines(surface: Surface, rows: Tensor, tangent: Tensor, least: Tensor
         return torch.zeros_like(vectors)
 
     def confirm(run: slice) -> Tensor:
-        """The last line of a surface has one link, which leads to an inner line and goes on from there."""
-        onward = _continues(-vectors[run, :, None], take(vectors, partner[run])).any(-1)
-        return vectors[run] * (inner[run, None] | (onward & take(inner, partner[run])))[..., None]
+        """A long link must be returned. The last line of a surface has one link, which goes on beyond an inner line."""
+        own, theirs = vectors[run, :, None], take(vectors, partner[run])
+        returned, onward = _continues(own, theirs).any(-1), _continues(-own, theirs).any(-1)
+        lengths = vectors[run].norm(dim=-1)
+        trusted = inner[run, None] & (returned | (lengths < LONG * lengths.flip(1)))
+        return vectors[run] * (trusted | (onward & take(inner, partner[run])))[..., None]
 
     return torch.cat(parallel_map(confirm, runs))
 

@@ -85,6 +85,9 @@ def _covering_patches(tree: Tree, request: Request, size: int) -> Tensor:
 
 def _thin(candidates: Tensor, tree: Tree, request: Request) -> Brood:
     parents, gaps = (column[:, 0] for column in tree.nearest(candidates, 1))
+    if request.keep:  # the children of an outlier, which was in a patch but must not breed, lie far from the rest
+        near = gaps < request.surface.spacing[parents].square()
+        candidates, parents, gaps = candidates[near], parents[near], gaps[near]
     counted = request.breeding[parents]
     count = min((BROOD - request.keep) * int(request.breeding.sum()), int(counted.sum()))
     if request.keep:

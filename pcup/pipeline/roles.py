@@ -6,19 +6,20 @@ import torch
 from torch import Tensor
 
 from pcup.geometry.frames import NEIGHBOURS
-from pcup.geometry.moments import moments, spread
+from pcup.geometry.moments import SIZES, moments, spread
 from pcup.geometry.surface import Surface, take
-from pcup.pipeline.lines import Links, find_links
+from pcup.pipeline.lines import Links, find_links, on_lines
 from pcup.threads import parallel_map, spans
 
 SHEET = 0  # part of a surface: the network's job
 RIM = 1  # the same, but perhaps beside a hole or an open border
 LINE = 2  # on a scan line or a wire: breeds along its links
 ISOLATED = 3  # breeds nothing
+JUNCTION = 4  # nor does one that sees lines to one side only: the network would web them together
 
 PITCH = 0.66  # distance between the rows of a square grid, in its spacings
-LINE_SPREAD = 0.08
 LOPSIDED = 0.3  # distance to the centre of its neighbours, in its spacings, from which a point may be on a rim
+LINE_NEIGHBOURS = 10  # of its 30, from which a lopsided point is at a junction
 OUTLIER_GAP = 2.5  # to its nearest point, in spacings of its better-placed neighbours
 
 
@@ -33,22 +34,29 @@ class Roles:
 
     @staticmethod
     def of(surface: Surface) -> "Roles":
-        if surface.index.shape[1] < NEIGHBOURS:
+        if surface.neighbours.shape[1] < NEIGHBOURS:
             return Roles.plain(surface)
-        kind, straight = torch.empty_like(surface.spacing, dtype=torch.uint8), torch.empty_like(surface.spacing).bool()
+        kind = torch.empty_like(surface.spacing, dtype=torch.uint8)
+        spreads = torch.empty(len(SIZES), len(kind), device=kind.device)
 
         def classify(run: slice) -> None:
             rows = torch.arange(run.start, run.stop, device=kind.device)
             mean, covariance = moments(surface, rows)
-            straight[run] = spread(covariance).amin(0) < LINE_SPREAD
+            spreads[:, run] = spread(covariance)
             kind[run] = torch.where(mean[:, -1].square().sum(0) > LOPSIDED**2, RIM, SHEET)
             kind[_isolated(surface, rows)] = ISOLATED
 
         parallel_map(classify, spans(len(kind), 8192 if kind.is_cpu else 1 << 20))
-        links = find_links(surface, straight)
+        links = find_links(surface, on_lines(surface, spreads))
         if links is not None:
             kind[links.area > 0] = LINE
+            rows = (kind == RIM).nonzero()[:, 0]
+            kind[rows[take(kind == LINE, take(surface.neighbours, rows)).sum(1) >= LINE_NEIGHBOURS]] = JUNCTION
         return Roles(kind, links)
+
+    @property
+    def fertile(self) -> Tensor:
+        return (self.kind != ISOLATED) & (self.kind != JUNCTION)
 
     def select(self, rows: Tensor) -> "Roles":
         return Roles(take(self.kind, rows), self.links and Links(*(take(part, rows) for part in self.links)))
@@ -60,7 +68,7 @@ class Roles:
 
 
 def _isolated(surface: Surface, rows: Tensor) -> Tensor:
-    gap = (take(surface.points, take(surface.index[:, 0], rows)) - take(surface.points, rows)).norm(dim=1)
-    around = take(surface.spacing, take(surface.index, rows)[:, ::4])
+    gap = (take(surface.points, take(surface.neighbours[:, 0], rows)) - take(surface.points, rows)).norm(dim=1)
+    around = take(surface.spacing, take(surface.neighbours, rows)[:, ::4])
     suspects = (gap > OUTLIER_GAP * around.amin(1)).nonzero()[:, 0]
     return rows[suspects[gap[suspects] > OUTLIER_GAP * around[suspects].kthvalue(3).values]]

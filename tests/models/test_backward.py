@@ -5,7 +5,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcup.geometry import neighbours
 from pcup.models import backward
 from pcup.models.checkpoint import load_model
 from pcup.models.grouping import feature_neighbours
@@ -32,7 +31,7 @@ def test_a_tie_credits_one_neighbour_only():
 
 
 @pytest.mark.parametrize("name", ["pugcn-fast", "pugcn-paper"])
-def test_whole_networks_get_the_gradients_of_the_gpu_code(name, monkeypatch):
+def test_whole_networks_get_the_gradients_of_the_gpu_code(name, as_on_a_gpu):
     torch.manual_seed(0)
     network, points = load_model(name), torch.randn(1, 100, 3) * torch.tensor([0.4, 0.4, 0.02])
     inputs = [points] if name == "pugcn-paper" else [points[0], feature_neighbours(points, 30), torch.ones(100, 1)]
@@ -42,5 +41,5 @@ def test_whole_networks_get_the_gradients_of_the_gpu_code(name, monkeypatch):
         return torch.cat([part.flatten() for part in parts])
 
     fused = gradient()
-    monkeypatch.setattr(neighbours, "has_kernels", lambda tensor: False)
+    as_on_a_gpu()
     assert (fused - gradient()).norm() < 0.01 * fused.norm()
