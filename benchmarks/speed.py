@@ -8,7 +8,6 @@ Every case runs in a process of its own, so that its peak memory is its own. Pri
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -123,7 +122,9 @@ def floors(args):
     products = {"torch.mm": lambda: (a @ a)[0, 0].item()}
     if args.device == "cpu" and torch.backends.mkldnn.is_available():
         products["oneDNN"] = lambda: torch.ops.mkldnn._linear_pointwise(a, a, None, "none", [], "")
-    header("float32 products by", "GFLOP/s", *(f"{name}: {what}" for name in MFLOP for what in ("floor, s", "run / floor")))
+    header(
+        "float32 products by", "GFLOP/s", *(f"{name}: {what}" for name in MFLOP for what in ("floor, s", "run / floor"))
+    )
     for library, product in products.items():
         rate, cells = 2 * 2048**3 / best_of(15, product) / 1e9, []
         for model, mflop in MFLOP.items():

@@ -37,10 +37,26 @@ def with_halo(tiles: Sequence[Tile], number: int, rows: slice) -> Cloud:
 
 def _near_leaves(tiles: Sequence[Tile], number: int, rows: slice, xyz: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """For each tile that has any, its leaves that are among the nearest to a probe. `rows` are whole leaves."""
+    xyz = xyz * tiles[number].origin.scale
+    own, starts = Tree(torch.from_numpy(xyz[::LEAF].copy())), np.arange(0, len(xyz), PROBE)
+    sizes = np.diff(starts, append=len(xyz))
+    centres = np.add.reduceat(xyz, starts) / sizes[:, None]
+    found, reach = _search(tiles, number, rows, own, torch.from_numpy(centres))
+    offsets = xyz - centres.repeat(sizes, 0)
+    strays = xyz[np.einsum("ij,ij->i", offsets, offsets) > (STRAY**2 * reach.numpy()).repeat(sizes)]
+    if len(strays):
+        found = torch.cat([found, _search(tiles, number, rows, own, torch.from_numpy(strays))[0]])
+    chosen, others = np.divmod(found.unique().numpy(), len(tiles))
+    for other in np.unique(others).tolist():
+        yield other, chosen[others == other]
+
+
+def _search(tiles: Sequence[Tile], number: int, rows: slice, own: Tree, probes: Tensor) -> tuple[Tensor, Tensor]:
+    """The probes' nearest leaves outside the piece, as leaf * len(tiles) + tile, and each probe's squared reach."""
     scale = tiles[number].origin.scale
-    probes, squares = _probes(xyz * scale)
-    stride = max(tile.points for tile in tiles)
-    found = torch.full(squares.shape, -1)  # tile * stride + leaf, or -1 for the piece's own
+    squares = own.nearest_in_order(probes, min(DEPTH, len(own.points)))[1]
+    squares = torch.nn.functional.pad(squares, (0, DEPTH - squares.shape[1]), value=torch.inf)
+    found = torch.full(squares.shape, -1)
     boxes = torch.from_numpy(np.stack([tile.bounds for tile in tiles]) * scale)
     apart = _squared_gaps(probes.amin(0), probes.amax(0), boxes[:, 0], boxes[:, 1])
     for other in apart.argsort(stable=True).tolist():
@@ -54,29 +70,8 @@ def _near_leaves(tiles: Sequence[Tile], number: int, rows: slice, xyz: np.ndarra
             marks = torch.from_numpy(tiles[other].load().xyz[::LEAF] * scale)[leaves]
             nearest, distances = Tree(marks).nearest(probes[asking], min(DEPTH, len(marks)))
             squares[asking], order = torch.cat([squares[asking], distances], 1).topk(DEPTH, largest=False)
-            found[asking] = torch.cat([found[asking], other * stride + leaves[nearest]], 1).gather(1, order)
-    others, chosen = np.divmod(found[found >= 0].unique().numpy(), stride)
-    for other in np.unique(others).tolist():
-        yield other, chosen[others == other]
-
-
-def _probes(xyz: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Points that stand for the piece, and the [P, DEPTH] squared distances from them to its own leaves."""
-    tree = Tree(torch.from_numpy(xyz[::LEAF].copy()))
-
-    def reach(probes: np.ndarray) -> Tensor:
-        squares = tree.nearest_in_order(torch.from_numpy(probes), min(DEPTH, len(tree.points)))[1]
-        return torch.nn.functional.pad(squares, (0, DEPTH - squares.shape[1]), value=torch.inf)
-
-    starts = np.arange(0, len(xyz), PROBE)
-    sizes = np.diff(starts, append=len(xyz))
-    centres = np.add.reduceat(xyz, starts) / sizes[:, None]
-    squares = reach(centres)
-    offsets = xyz - centres.repeat(sizes, 0)
-    # A piece too small to bound its own reach has few points, and all of them search.
-    limits = np.nan_to_num(STRAY**2 * squares[:, -1].numpy(), posinf=0)
-    strays = xyz[np.einsum("ij,ij->i", offsets, offsets) > limits.repeat(sizes)]
-    return torch.from_numpy(np.concatenate([centres, strays])), torch.cat([squares, reach(strays)])
+            found[asking] = torch.cat([found[asking], leaves[nearest] * len(tiles) + other], 1).gather(1, order)
+    return found[found >= 0], squares[:, -1]
 
 
 def _squared_gaps(low: Tensor, high: Tensor, other_low: Tensor, other_high: Tensor) -> Tensor:

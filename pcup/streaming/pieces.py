@@ -13,7 +13,6 @@ from pcup.io.spool import stored
 from pcup.pipeline import devices
 from pcup.pipeline.assembly import metric_job, restore_units
 from pcup.pipeline.job import Job, Table, run
-from pcup.pipeline.roles import ISOLATED
 from pcup.streaming import budget, tables
 from pcup.streaming.halo import with_halo
 from pcup.streaming.request import Request
@@ -77,7 +76,7 @@ def areas(request: Request, survey: Survey, number: int) -> np.ndarray:
         return np.asarray(stored(path, tile.points, found)[: tile.points])
     with about(tile.origin.source), threads_within(request, survey.held(piece)):
         job = _job(request, survey, piece)
-        area = job.roles.area(job.surface) * (job.roles.kind != ISOLATED)
+        area = job.roles.area(job.surface) * job.roles.fertile
         found[job.sources[job.owned].cpu().numpy()] = area[job.owned].cpu().numpy()
     with replacing(path) as file:
         tables.save(file, [found])

@@ -1,5 +1,6 @@
 """Bucketing points into tiles on disk: boxes of nearly equal counts, whatever the density."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from pcup.streaming import tables
 from pcup.threads import parallel_map
 
 FILL = 0.92  # of a tile's room, so that a sample's error seldom makes it too full
+LATER_FILL = 0.97  # the same error must not cost a bucket one more tile
 SAMPLE = 2048  # points for each bucket
 MOST_BUCKETS = 256  # in one pass; more would make the writes small
 
@@ -92,7 +94,8 @@ def _buckets(
     if len(records) <= most:
         yield path, records
         return
-    wanted = min(MOST_BUCKETS, int(np.ceil(len(records) / (FILL * most))))
+    tiles = math.ceil(len(records) / ((LATER_FILL if again else FILL) * most))
+    wanted = math.ceil(tiles / math.ceil(tiles / MOST_BUCKETS))  # buckets that a further pass cuts into whole tiles
     cut = _plan(xyz[:: len(xyz) // (SAMPLE * wanted) | 1], scale, wanted)  # an odd step misses no ring of a LiDAR
     counts: dict[Path, int] = {}
     for start in range(0, len(records), most):
