@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console, Group
+from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
-from rich.text import Text
 
 from pcup.cli.messages import printable, progress_bar, say
 from pcup.training.api import Observer
@@ -22,7 +21,7 @@ from pcup.training.run_folder import BEST, LAST
 from pcup.training.trainer import Trainer
 
 LABELS = {"loss": "loss", "cd": "CD", "hd": "HD", "p2f": "P2F"}
-BARS, CURVE_WIDTH = "▁▂▃▄▅▆▇█", 50
+BARS, CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
 
 
 class Display(Observer):
@@ -70,13 +69,14 @@ class Display(Observer):
             raise KeyboardInterrupt
         self.signal = number
 
-    def _panel(self, record: Record) -> Group:
+    def _panel(self, record: Record) -> Table:
         rows = Table.grid(padding=(0, 2))
         status = f"{record.progress:.0%}  step {record.step:,}"
         if record.step:
             minutes, seconds = divmod(round(record.seconds * (1 / record.progress - 1)), 60)
             status += f"  {record.step * self.points_a_step / record.seconds:,.0f} points/s"
             status += f"  {minutes // 60}:{minutes % 60:02}:{seconds:02} left"
+        rows.add_row(ProgressBar(total=1, completed=record.progress, width=12), status)
         if losses := [row["loss"] for row in record.log if "loss" in row]:
             rows.add_row("training", f"loss {losses[-1]:#.4g}  {_curve(losses)}")
         rows.add_row("at the start", _figures(record.before))
@@ -84,7 +84,7 @@ class Display(Observer):
             rows.add_row("latest", _figures(record.latest))
         if record.improved:
             rows.add_row("best", f"{_figures(record.best)}  (step {record.best_step:,})")
-        return Group(ProgressBar(total=1, completed=record.progress, width=CURVE_WIDTH), Text("  " + status), rows)
+        return rows
 
 
 def _figures(figures: dict[str, float]) -> str:
@@ -110,7 +110,7 @@ def closing_table(record: Record, folder: Path) -> None:
         before, after = record.before[name], record.after[name]
         table.add_row(label, f"{before:#.4g}", f"{after:#.4g}", f"{after / before - 1:+.1%}" if before else "")
     Console().print(table)
-    lines = ["CD, HD and P2F are x 1e-3 in the unit ball of each validation patch. Lower is better."]
+    lines = ["CD, HD and P2F are x 1e-3 in each patch's unit ball. Lower is better."]
     if record.improved:
         if worse := [label for name, label in LABELS.items() if record.after[name] > record.before[name]]:
             lines.append(f"The loss fell, but training made {' and '.join(worse)} worse.")

@@ -80,6 +80,9 @@ def load_dataset(root: Path, recipe: Recipe, spill: Spill, progress: Callable[[f
     if not shapes:
         raise PcupError(f"{root}: no mesh, scan or HDF5 patch file to train on (folders named test don't count)")
 
+    for pattern in recipe.draws:
+        if not any(fnmatchcase(shape.name, pattern) for shape in shapes):
+            warnings.warn(f"{root}: no file matches {pattern!r} of the draws table", PcupWarning, stacklevel=2)
     training, validation = _split(root, shapes, recipe.validation_share)
     if stored := [shape.points for shape in shapes if isinstance(shape, Stored)]:
         recipe = _fitted_to_patches(recipe, min(stored))

@@ -40,7 +40,7 @@ class Patch(NamedTuple):
 def with_normals(points: Tensor) -> Tensor:
     """[N, 3] distinct points -> [N, 7] float32: position, estimated normal, and the local spacing."""
     surface, rows = Surface.of(points.double())
-    graph = frames.build_graph(surface.points, surface.index)
+    graph = frames.build_graph(surface.points, surface.neighbours)
     heights = graph.edges[:, :SPACING_NEIGHBOURS, 2].square().mean(1, keepdim=True)
     normals = graph.frame[:, 2] / (1 + (heights / ROUGH**2) ** 2)  # foliage has no tangent plane
     table = torch.cat([surface.points, normals, graph.scale / NEIGHBOUR_DISTANCE], 1).float()

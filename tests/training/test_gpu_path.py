@@ -9,7 +9,6 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import pcup
-from pcup.geometry import neighbours
 from pcup.training.cuda_graph import Replayed
 from pcup.training.dataset import load_dataset
 from pcup.training.scanner import Batch
@@ -33,32 +32,28 @@ def prepared(meshes, small):
     return prepare
 
 
-def without_kernels(monkeypatch):
-    monkeypatch.setattr(neighbours, "has_kernels", lambda tensor: False)
-
-
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_the_gpu_code_gives_the_cpu_loss_in_bfloat16(prepared, monkeypatch, arch):
+def test_the_gpu_code_gives_the_cpu_loss_in_bfloat16(prepared, as_on_a_gpu, arch):
     trainer, batch = prepared(arch=arch)
     expected = float(trainer.step(batch, 0, 0.9)["loss"])
-    without_kernels(monkeypatch)
+    as_on_a_gpu()
     trainer, _ = prepared(arch=arch, precision="bfloat16")
     assert trainer.step(batch, 0, 0.9)["loss"] == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_no_loss_reads_a_value_back(prepared, monkeypatch, arch):
+def test_no_loss_reads_a_value_back(prepared, as_on_a_gpu, arch):
     """A CUDA graph can't be captured if one does. Tensors without values raise an error at any attempt."""
     trainer, batch = prepared(arch=arch)
-    without_kernels(monkeypatch)
+    as_on_a_gpu()
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         terms, _ = trainer.objective(Batch(*map(mode.from_tensor, batch)), trainer.objective.stages, True)
         assert sum(terms.values()).requires_grad
 
 
-def test_the_default_network_and_its_loss_compile_as_one_graph(prepared, monkeypatch):
+def test_the_default_network_and_its_loss_compile_as_one_graph(prepared, as_on_a_gpu):
     trainer, batch = prepared(model="pugcn-fast")
-    without_kernels(monkeypatch)
+    as_on_a_gpu()
     compiled = torch.compile(trainer.objective, backend="eager", fullgraph=True, dynamic=False)
     torch.testing.assert_close(compiled(batch, 1, True)[0], trainer.objective(batch, 1, True)[0])
 

@@ -9,7 +9,6 @@ from known_meshes import grid, on_sphere
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from pcup.geometry import neighbours
 from pcup.training import losses
 from pcup.training.optimisers import orthogonalised
 
@@ -70,11 +69,11 @@ def test_surface_loss_of_a_lifted_plane():
     assert loss == pytest.approx(gap + 0.7 * 0.04 + 2 * 0.2 + 0.02 * (gap**0.5 + 0.2), rel=1e-3)
 
 
-def test_the_gpu_code_finds_the_same_points(monkeypatch):
+def test_the_gpu_code_finds_the_same_points(as_on_a_gpu):
     sphere = on_sphere(2000)
     points, queries = batch(sphere), batch(on_sphere(300) * 1.002)
     found = [losses.closest(queries, points), losses.closest(queries, points, points)]
-    monkeypatch.setattr(neighbours, "has_kernels", lambda tensor: False)
+    as_on_a_gpu()
     assert torch.equal(losses.closest(queries, points), found[0])
     assert torch.equal(losses.closest(queries, points, points), found[1])
 
