@@ -1,15 +1,13 @@
 """Which file each input's result goes to, and whether it may."""
 
 import os
-import re
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from pcup.errors import PcupError
 from pcup.io import can_read, check_writable, output_suffix
-
-RESULT_TAG = re.compile(r"_(x[\d.]+|n\d+)$")
+from pcup.io.files import RESULT_TAG
 
 
 def pair_up(inputs: Sequence[Path], output: str | None, tag: str) -> list[tuple[Path, Path]]:

@@ -1,14 +1,12 @@
 """Which prediction belongs to which ground truth, by file name."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pcup.errors import PcupError
 from pcup.io import can_read
-
-TAG = re.compile(r"_(x\d+(\.\d+)?|n\d+)$")  # what `pcup upsample` adds to a name
+from pcup.io.files import RESULT_TAG
 
 
 @dataclass
@@ -80,7 +78,7 @@ def _by_name(files: list[Path]) -> dict[str, list[Path]]:
 
 def _match(name: str, names: dict[str, list[Path]]) -> str | None:
     while name not in names:
-        name, tags = TAG.subn("", name)
+        name, tags = RESULT_TAG.subn("", name)
         if not tags:
             return None
     return name

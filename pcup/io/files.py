@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ MAX_HEADER_BYTES = 1 << 20
 MAX_COLUMNS = 4096
 BLOCK_BYTES = 1 << 22  # read at a time, where a file is read in parts
 _MAX_CELL_LINES = 256
+RESULT_TAG = re.compile(r"_(x\d+(\.\d+)?|n\d+)$")  # what `pcup upsample` adds to a name
 
 # Bytes that aren't UTF-8, such as a Latin-1 comment, pass through unchanged.
 UNDECODABLE = "surrogateescape"
