@@ -2,6 +2,7 @@
 
 python benchmarks/quality.py meshes/
 python benchmarks/quality.py meshes/ --model mine.safetensors --model pugcn --study noise --no-cgal
+python benchmarks/quality.py meshes/ --study meshing
 """
 
 import functools
@@ -24,6 +25,7 @@ from pcup.evaluation.uniformity import DISK_SHARES
 from pcup.geometry.mesh import sample_poisson, sample_random
 from pcup.io.mesh import read_mesh
 from pcup.models.checkpoint import load_model
+from pcup.models.network import BallNetwork
 
 
 class Case(NamedTuple):
@@ -44,6 +46,7 @@ STUDIES = {
     "noise": {f"{noise:g}%": Case(noise=noise) for noise in (0.25, 0.5, 1, 2)},
     "ratio": {f"{ratio}x": Case(ratio=ratio) for ratio in (2, 4, 8, 16)},
 }
+MESHING = "meshing"  # a study with figures of its own
 OPTION = {"sampling": "even", "noise": "denoise"}  # gets a row of its own in that study
 DETAILS = {
     "cd_shared": HEADINGS["cd_shared"],
@@ -80,7 +83,9 @@ Method = Callable[[Shape, Case], np.ndarray]
 
 @functools.cache
 def network(model: str, option: str | None = None) -> Method:
+    """The published networks run as published, with --denoise."""
     loaded, options = load_model(model), {option: True} if option else {}
+    options |= {"denoise": True} if isinstance(loaded, BallNetwork) else {}
     return lambda shape, case: pcup.upsample(shape.given(case), case.ratio, model=loaded, **options)
 
 
@@ -94,6 +99,10 @@ def cgal(shape: Shape, case: Case) -> np.ndarray:
     clean = baselines.RANDOM if case.sampling == "random" else baselines.EVEN
     settings = baselines.NOISY if case.noise >= 1 else clean
     return baselines.edge_aware(shape.given(case), case.ratio * case.size, settings)
+
+
+def sparse(shape: Shape, case: Case) -> np.ndarray:
+    return shape.given(case)
 
 
 def floor(shape: Shape, case: Case) -> np.ndarray:
@@ -120,11 +129,26 @@ def table(title: str, headings: list[str], rows: dict[str, list[str]]) -> str:
     return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def meshing_table(shapes: list[Shape], methods: dict[str, Method]) -> str:
+    from reconstruction import HEADINGS, meshing_errors
+
+    def cell(method: Method, case: Case) -> str:
+        errors = [meshing_errors(method(shape, case), shape.mesh) for shape in shapes]
+        return "{:.2f} / {:.2f} / {:.0f}".format(*np.mean(errors, 0))
+
+    cases = {"2,048 even": STANDARD, "2,048 random": Case(sampling="random")}
+    rows = {label: [cell(method, case) for case in cases.values()] for label, method in methods.items()}
+    return table(f"Poisson meshing: {' / '.join(HEADINGS)}", list(cases), rows)
+
+
 def run(shapes: list[Shape], models: list[str], studies: list[str], with_cgal: bool) -> None:
     scored = functools.cache(functools.partial(score, shapes))  # the studies share cases
     networks = {f"`{model}`": network(model) for model in models}
     others = {"midpoints": midpoint, **({"CGAL edge-aware": cgal} if with_cgal else {}), "floor": floor}
     for study in studies:
+        if study == MESHING:
+            click.echo(meshing_table(shapes, {"the sparse input": sparse} | networks | others))
+            continue
         option, cases = OPTION.get(study), STUDIES[study]
         variant = {f"`{models[0]} --{option}`": network(models[0], option)} if option else {}
         methods, rows = networks | variant | others, {}
@@ -145,7 +169,7 @@ def run(shapes: list[Shape], models: list[str], studies: list[str], with_cgal: b
 @click.command(help=__doc__.replace("\n\n", "\n\n\b\n"))
 @click.argument("meshes", type=click.Path(exists=True, path_type=Path))
 @click.option("--model", "models", multiple=True, default=["pugcn"], help="A name or a path. May be repeated.")
-@click.option("--study", "studies", multiple=True, type=click.Choice(list(STUDIES)), default=list(STUDIES))
+@click.option("--study", "studies", multiple=True, type=click.Choice([*STUDIES, MESHING]), default=list(STUDIES))
 @click.option(
     "--samples",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
