@@ -35,29 +35,33 @@ class Links(NamedTuple):
     area: Tensor  # [N] of surface that the point stands for; zero without links
 
 
-def on_lines(surface: Surface, spreads: Tensor) -> Tensor:
-    """[N] mask, from the [size, N] spreads of the neighbourhoods.
+def find_links(surface: Surface, spreads: Tensor) -> Links | None:
+    """Links for the points on lines, from the [size, N] spreads of the neighbourhoods.
 
-    Where few points are on lines, a rough line is more likely a thin limb, which the network handles well.
+    Without sheets of scan lines, a rough line is more likely a thin limb or a pole, which the network handles well.
     """
     least, short = spreads[1:].amin(0), spreads[0] < WIRE_SPREAD
     crisp, rows = least < WIRE_SPREAD, short.nonzero()[:, 0]
     crisp[rows] |= take(crisp, take(surface.neighbours, rows)[:, : SIZES[0]]).any(1)  # the ends of a wire
     rough = crisp | (least < LINE_SPREAD)
-    return rough if rough.sum() >= SCANNED_SHARE * len(rough) else crisp
+    if rough.sum() >= SCANNED_SHARE * len(rough) and (links := _links(surface, rough, scan_lines=True)):
+        return links
+    return _links(surface, crisp, scan_lines=False)
 
 
-def find_links(surface: Surface, straight: Tensor) -> Links | None:
-    """Links for the points of the mask `straight`, where they have any."""
+def _links(surface: Surface, straight: Tensor, scan_lines: bool) -> Links | None:
+    """Links for the points of the mask `straight`. None if they were taken for `scan_lines`, and form no sheet."""
     rows = straight.nonzero()[:, 0]
     if len(rows) < 2:
         return None
     parts = parallel_map(lambda run: _own_lines(surface, rows[run]), spans(len(rows), CHUNK))
     tangent, step, width, along = (torch.cat(part) for part in zip(*parts, strict=True))
     vectors, scanned = along, torch.zeros_like(rows, dtype=torch.bool)
-    if len(rows) >= SCANNED_SHARE * len(straight):
+    if scan_lines:
         across = _across_lines(surface, rows, tangent, torch.maximum(2 * step, 4 * width))
         scanned = across.flatten(1).any(1)
+        if not scanned.any():
+            return None
         vectors = torch.where(scanned[:, None, None], across, along)
     lengths = vectors.norm(dim=-1)
     area = step.double() * torch.where(scanned, lengths.sum(1) / 2, step * lengths.any(1))

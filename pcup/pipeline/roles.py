@@ -8,7 +8,7 @@ from torch import Tensor
 from pcup.geometry.frames import NEIGHBOURS
 from pcup.geometry.moments import SIZES, moments, spread
 from pcup.geometry.surface import Surface, take
-from pcup.pipeline.lines import Links, find_links, on_lines
+from pcup.pipeline.lines import Links, find_links
 from pcup.threads import parallel_map, spans
 
 SHEET = 0  # part of a surface: the network's job
@@ -47,7 +47,7 @@ class Roles:
             kind[_isolated(surface, rows)] = ISOLATED
 
         parallel_map(classify, spans(len(kind), 8192 if kind.is_cpu else 1 << 20))
-        links = find_links(surface, on_lines(surface, spreads))
+        links = find_links(surface, spreads)
         if links is not None:
             kind[links.area > 0] = LINE
             rows = (kind == RIM).nonzero()[:, 0]
