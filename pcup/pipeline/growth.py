@@ -12,11 +12,11 @@ from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import Surface, take
 from pcup.pipeline.bridges import bridge
 from pcup.pipeline.inference import Runner
-from pcup.pipeline.limits import find_hollows, pull_within
+from pcup.pipeline.limits import LIMB_REACH, find_hollows, pull_towards, pull_within
 from pcup.pipeline.patches import Brood, Request, breed
 from pcup.pipeline.regions import CPU_REGION, Region
 from pcup.pipeline.resample import follow_density
-from pcup.pipeline.roles import LINE, RIM
+from pcup.pipeline.roles import LIMB, LINE, RIM
 
 # A further pass costs four times all before it. Where fewer than this many points are wanted for each
 # one there is, midpoints between the network's points make up the rest.
@@ -97,8 +97,12 @@ class Growth:
             self.settled = len(self.points)
         points = brood.points
         parents = take(self.order, brood.parents)
+        surface, ancestors = self.region.surface, take(self.ancestors, parents)
+        if len(rows := take(self.region.roles.kind == LIMB, ancestors).nonzero()[:, 0]):
+            anchors, spacing = take(surface.points, ancestors[rows]), take(surface.spacing, ancestors[rows])
+            points[rows] = pull_towards(points[rows], anchors, LIMB_REACH * spacing[:, None])
         if self.hollows:
-            points = self.hollows.hold_back(points, self.region.surface.points, take(self.ancestors, parents))
+            points = self.hollows.hold_back(points, surface.points, ancestors)
         if len(self.axes) == 2:  # a plane stays a plane
             points = self.centre + (points - self.centre) @ self.axes.T @ self.axes
         self._append(points, parents)

@@ -20,6 +20,7 @@ FEWEST_MISSING = 14  # points that a ball would hold at that density. Random sam
 STEEPEST = 0.3  # slope to a witness; beyond it the ball has rolled over an edge or a bend, not off a rim
 BALLS = 8  # that a new point is checked against
 MARGIN = 0.05  # of the last ball's radius, by which new points may enter
+LIMB_REACH = 0.45  # spacings from its parent: along a line, the 16 nearest are much farther than the next one
 GAP_MARGIN = 0.99  # of the largest gap, so that rounding in the output file doesn't cross it
 
 
@@ -92,7 +93,10 @@ def _direction_in_plane(vectors: Tensor, normal: Tensor) -> Tensor:
 
 def pull_within(points: Tensor, measured: Tensor, gap: float) -> Tensor:
     """Moves each point straight towards the nearest measured one, as far as it takes to be within `gap`."""
-    nearest, squares = Tree(measured).nearest(points, 1)
-    anchors = take(measured, nearest[:, 0])
-    factor = GAP_MARGIN * gap / squares.sqrt()
+    nearest = Tree(measured).nearest(points, 1)[0]
+    return pull_towards(points, take(measured, nearest[:, 0]), GAP_MARGIN * gap)
+
+
+def pull_towards(points: Tensor, anchors: Tensor, reach: Tensor | float) -> Tensor:
+    factor = reach / (points - anchors).norm(dim=1, keepdim=True)
     return torch.where(factor < 1, anchors + factor * (points - anchors), points)

@@ -8,7 +8,7 @@ from torch import Tensor
 from pcup.geometry.frames import NEIGHBOURS
 from pcup.geometry.moments import SIZES, moments, spread
 from pcup.geometry.surface import Surface, take
-from pcup.pipeline.lines import Links, find_links
+from pcup.pipeline.lines import LINE_SPREAD, Links, find_links
 from pcup.threads import parallel_map, spans
 
 SHEET = 0  # part of a surface: the network's job
@@ -16,6 +16,7 @@ RIM = 1  # the same, but perhaps beside a hole or an open border
 LINE = 2  # on a scan line or a wire: breeds along its links
 ISOLATED = 3  # breeds nothing
 JUNCTION = 4  # nor does one that sees lines to one side only: the network would web them together
+LIMB = 5  # on a rough line, such as a pole: the network's job, on a short lead
 
 PITCH = 0.66  # distance between the rows of a square grid, in its spacings
 LOPSIDED = 0.3  # distance to the centre of its neighbours, in its spacings, from which a point may be on a rim
@@ -52,6 +53,7 @@ class Roles:
             kind[links.area > 0] = LINE
             rows = (kind == RIM).nonzero()[:, 0]
             kind[rows[take(kind == LINE, take(surface.neighbours, rows)).sum(1) >= LINE_NEIGHBOURS]] = JUNCTION
+        kind[((kind == SHEET) | (kind == RIM)) & (spreads[-1] < LINE_SPREAD)] = LIMB
         return Roles(kind, links)
 
     @property
