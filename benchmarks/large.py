@@ -83,10 +83,9 @@ def memory(args, folder):
     header("`--memory`", "options", "peak GB", "peak over `--memory`")
     least = min(args.sizes)
     for gigabytes, total, options in (
-        (1, least, ""),
         (1, least // 2, "--even"),
         (1, least // 10, "-r 16"),
-        (2, least // 2, "--even"),
+        (1, least // 2, "--model pugcn"),
     ):
         peak = upsample(source_of(folder, total), f"{gigabytes}G", *options.split())[2]
         row(f"{gigabytes}G", f"{total:,} points {options}".strip(), peak, peak * 1e9 / (gigabytes << 30))

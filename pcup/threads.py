@@ -28,9 +28,13 @@ def thread_limit(count: int | None) -> Iterator[None]:
         torch.set_num_threads(torch_threads)
 
 
+def thread_count() -> int:
+    return getattr(_local, "count", None) or 1
+
+
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`map` over the threads that `thread_limit` allows. Serial outside it, and so within its own workers."""
-    count = min(getattr(_local, "count", None) or 1, len(items))
+    count = min(thread_count(), len(items))
     if count <= 1:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))

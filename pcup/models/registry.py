@@ -37,18 +37,18 @@ def build_network(architecture: str, settings: Mapping[str, Any]) -> Network:
         if isinstance(value, int) and not 0 <= value <= LARGEST_SETTING:
             raise ValueError(f"{name} must be 0 to {LARGEST_SETTING}, not {value}")
     config = kind.Config(**settings)
-    if any(
-        type(value) is int and not min(2, defaults[name]) <= value <= defaults[name] for name, value in settings.items()
-    ):
-        _check_size(kind, config)
-    return kind(config)
+    with warnings.catch_warnings(action="ignore"):  # about layers without channels
+        if any(type(value) is int and value > defaults[name] for name, value in settings.items()):
+            _check_size(kind, config)
+        network = kind(config)
+    if not all(parameter.numel() for parameter in network.parameters()):
+        raise ValueError(f"a layer has no channels with {dataclasses.asdict(config)}")
+    return network
 
 
 def _check_size(kind: type[Network], config: Any) -> None:
-    """Builds the network without its memory."""
-    with torch.device("meta"), warnings.catch_warnings(action="ignore"):
-        sizes = [parameter.numel() for parameter in kind(config).parameters()]
-    if not all(sizes):
-        raise ValueError(f"a layer has no channels with {dataclasses.asdict(config)}")
-    if sum(sizes) > MOST_PARAMETERS:
-        raise ValueError(f"{sum(sizes):,} parameters are more than the limit of {MOST_PARAMETERS:,}")
+    """Builds the network without its memory. That imports PyTorch's compiler, which takes a second."""
+    with torch.device("meta"):
+        size = sum(parameter.numel() for parameter in kind(config).parameters())
+    if size > MOST_PARAMETERS:
+        raise ValueError(f"{size:,} parameters are more than the limit of {MOST_PARAMETERS:,}")

@@ -3,14 +3,16 @@
 import ctypes
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import psutil
 import torch
 
 from pcup.errors import PcupError
 
 TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD, MMAP_MAX = -1, -2, -3, -4  # mallopt(3)
+KEPT_BYTES = 280_000_000  # of freed blocks, for each thread
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -51,16 +53,27 @@ def reduced_precision(device: torch.device) -> torch.autocast:
 
 
 @contextmanager
-def reused_buffers() -> Iterator[None]:
-    """Makes glibc keep freed blocks for the next layer. Fetching them anew costs as much as the network itself."""
+def reused_buffers(threads: int = 1) -> Iterator[Callable[[], None]]:
+    """Makes glibc keep freed blocks for the next layer. Fetching them anew costs as much as the network itself.
+
+    Blocks that fit nothing pile up. The function that this yields gives them back once they are too many.
+    """
     if sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
-        yield
+        yield lambda: None
         return
-    libc = ctypes.CDLL(None)
+    libc, process = ctypes.CDLL(None), psutil.Process()
+    lean = process.memory_info().rss
+
+    def tidy() -> None:
+        nonlocal lean
+        if process.memory_info().rss > lean + threads * KEPT_BYTES:
+            libc.malloc_trim(0)
+            lean = process.memory_info().rss
+
     for setting, value in (MMAP_MAX, 0), (TRIM_THRESHOLD, 1 << 30), (TOP_PAD, 1 << 26):
         libc.mallopt(setting, value)
     try:
-        yield
+        yield tidy
     finally:  # the defaults, with the thresholds at which glibc settles once large blocks have been freed
         for setting, value in (
             (MMAP_MAX, 65536),

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pcup.errors import PcupError
 from pcup.geometry.duplicates import first_occurrences
+from pcup.geometry.frames import BROOD
 from pcup.geometry.surface import Surface, take
 from pcup.models.network import BallNetwork
 from pcup.pipeline import attributes, devices
@@ -18,7 +19,7 @@ from pcup.pipeline.inference import Runner
 from pcup.pipeline.options import Options
 from pcup.pipeline.regions import CPU_REGION, GPU_REGION, Plan, Region, cut_region, plan_regions, shares
 from pcup.pipeline.roles import ISOLATED, Roles
-from pcup.threads import packed, parallel_map
+from pcup.threads import packed, parallel_map, thread_count
 
 LARGEST_COORDINATE = 1e150  # squared distances must stay finite
 FLOAT32_ERROR = 0.002  # of the local spacing: rounding that does no harm
@@ -95,7 +96,7 @@ def run(jobs: Sequence[Job], runner: Runner, progress: Callable[[float], None] |
     """Fills in the new points of all jobs. Small regions go together, so that they share the network's batches."""
     on_cpu = runner.device.type == "cpu"
     tasks = [(job, plan) for job in jobs for plan in job.plans]
-    sizes = [plan.rows.stop - plan.rows.start for _, plan in tasks]
+    sizes = [max(plan.rows.stop - plan.rows.start, plan.quota // (BROOD - 1)) for _, plan in tasks]
     total, done, lock = sum(plan.quota for _, plan in tasks), 0, Lock()
 
     def work(run: slice) -> None:
@@ -110,8 +111,8 @@ def run(jobs: Sequence[Job], runner: Runner, progress: Callable[[float], None] |
                 progress(done / total)
 
     if on_cpu:
-        with devices.reused_buffers():
-            parallel_map(work, packed(sizes, CPU_REGION // 3))
+        with devices.reused_buffers(thread_count()) as tidy:
+            parallel_map(lambda group: (work(group), tidy()), packed(sizes, CPU_REGION))
     else:
         for group in packed(sizes, GPU_REGION):
             work(group)

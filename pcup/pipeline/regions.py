@@ -12,10 +12,10 @@ from pcup.pipeline.roles import Roles
 from pcup.threads import spans
 
 HALO = (NEIGHBOURS, NEIGHBOURS)  # two steps along the graph; benchmarks/seams.py measures the choices
-CPU_REGION = 24_576  # most points in a region. Fixed, so that the result doesn't depend on the number of threads
+CPU_REGION = 12_288  # most points in a region. Fixed, so that the result doesn't depend on the number of threads
 GPU_REGION = 1 << 20
-SMALLEST_REGION = 512
-YIELD, EVEN_YIELD = 16, 8  # a region whose quota is more than this many times the most points is cut smaller
+SMALLEST_REGION = 256
+YIELD, EVEN_YIELD = 16, 4  # a region whose quota is more than this many times the most points is cut smaller
 LEAST_SHARE = 1e-9  # where the cloud is dense enough already, yet may breed
 
 

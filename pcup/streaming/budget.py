@@ -10,8 +10,8 @@ from pcup.io.files import Size
 from pcup.pipeline.options import DEFAULT_RATIO, Options
 
 # Bytes, as benchmarks/large.py measures them.
-LIBRARIES = 420_000_000
-THREAD = 520_000_000
+LIBRARIES = 560_000_000
+THREAD = 380_000_000
 MEASURED_POINT = 250  # its neighbours, role and place in the trees
 OUTPUT_POINT = 64  # while the format converts it
 LEAST_MEMORY = 1 << 30

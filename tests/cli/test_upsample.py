@@ -145,6 +145,7 @@ def test_info_and_models():
     [
         ("upsample --help", {"torch", "numpy", "numba"}),
         ("info scan.ply", {"torch", "numba"}),
+        ("upsample scan.ply --model pugcn-fast", {"torch._dynamo"}),
         ("upsample scan.ply", {"torch._dynamo", "pcup.training", "matplotlib", "laspy", "trimesh", "distributed"}),
     ],
 )
