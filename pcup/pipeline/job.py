@@ -112,7 +112,12 @@ def run(jobs: Sequence[Job], runner: Runner, progress: Callable[[float], None] |
 
     if on_cpu:
         with devices.reused_buffers(thread_count()) as tidy:
-            parallel_map(lambda group: (work(group), tidy()), packed(sizes, CPU_REGION))
+
+            def work_and_tidy(group: slice) -> None:
+                work(group)
+                tidy()
+
+            parallel_map(work_and_tidy, packed(sizes, CPU_REGION))
     else:
         for group in packed(sizes, GPU_REGION):
             work(group)
