@@ -1,9 +1,9 @@
 """PU-GAN's surface-reconstruction comparison: Poisson meshing of a cloud, against the true mesh. Needs Open3D."""
 
-import igl
 import numpy as np
 import open3d
 
+from pcup.evaluation.metrics import point_to_mesh
 from pcup.geometry.mesh import sample_random
 from pcup.geometry.normals import oriented_normals
 
@@ -23,7 +23,6 @@ def meshing_errors(points: np.ndarray, truth: tuple[np.ndarray, np.ndarray]) -> 
     """The mean distance each way between the two surfaces, and the largest either way, x 1e-3."""
     meshed, random = poisson_mesh(points), np.random.default_rng(0)
     there, back = (
-        1e3 * np.sqrt(igl.point_mesh_squared_distance(sample_random(*a, SAMPLES, random)[0], *b)[0])
-        for a, b in ((meshed, truth), (truth, meshed))
+        1e3 * point_to_mesh(sample_random(*a, SAMPLES, random)[0], b) for a, b in ((meshed, truth), (truth, meshed))
     )
     return [there.mean(), back.mean(), max(there.max(), back.max())]
