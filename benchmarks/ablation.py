@@ -12,7 +12,8 @@ import numpy as np
 from quality import STANDARD, Shape, table
 
 import pcup
-from pcup.cli.messages import FAILURES, report
+from pcup.cli.messages import report
+from pcup.errors import FAILURES
 from pcup.evaluation.pairing import files_in
 from pcup.models.checkpoint import load_model
 from pcup.training.run_folder import LAST, load_last

@@ -9,6 +9,7 @@ import argparse
 import resource
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,8 +19,11 @@ import pcup
 from pcup.cloud import COLOUR, Cloud
 from pcup.io.lazy import cloud_of
 from pcup.io.spool import gathered
-from pcup.streaming import budget
-from pcup.streaming.tiles import Origin, make_tiles
+from pcup.pipeline.options import Options
+from pcup.pipeline.select import select_rows
+from pcup.pipeline.tiles import limits
+from pcup.pipeline.tiles.buckets import make_buckets
+from pcup.pipeline.tiles.store import Store
 
 MODEL = "pugcn-fast"
 NEAREST, FARTHEST = 20, 632  # metres from the scanner: the density falls a thousandfold
@@ -91,13 +95,12 @@ def memory(args, folder):
         row(f"{gigabytes}G", f"{total:,} points {options}".strip(), peak, peak * 1e9 / (gigabytes << 30))
 
 
-def at_borders(xyz, tile_points, folder):
+def at_borders(xyz, tile_points):
     """[N] mask of the points that have a close neighbour in another tile."""
-    origin = Origin(folder, Cloud(np.empty((0, 3))), None, np.ones(3))
-    tiles = make_tiles(cloud_of(*gathered([[xyz]], folder), {}), origin, folder, tile_points)
+    buckets = make_buckets(select_rows(Cloud(xyz), Options(), Store()), Store(), tile_points)
     tree, owner = KDTree(xyz), np.zeros(len(xyz), int)
-    for number, tile in enumerate(tiles):
-        owner[tree.query(tile.load().xyz[: tile.points])[1]] = number
+    for number, bucket in enumerate(buckets):
+        owner[tree.query(bucket.cloud.xyz)[1]] = number
     return (owner[tree.query(xyz, BORDER_NEIGHBOURS + 1, workers=-1)[1]] != owner[:, None]).any(1)
 
 
@@ -119,12 +122,12 @@ def seam_figures(measured, dense, border):
 
 
 def seams(args, folder):
-    source = source_of(folder, 2 * MILLION, ".ply")
-    measured = pcup.read(source).xyz
-    border = at_borders(measured, budget.TILE_POINTS, folder)
-    streamed, whole = (seam_figures(measured, pcup.read(upsample(source, m)[3]).xyz, border) for m in ("2G", "1T"))
-    header(f"Mean at {border.sum():,} border points", "streamed", "against the interior", "against in memory")
-    for name, (near, inner) in streamed.items():
+    measured = ground(2 * MILLION, 2 * MILLION, seed=0)
+    border, tiled = at_borders(measured, limits.TILE_POINTS), pcup.upsample(measured, model=MODEL)
+    with patch.multiple(limits, TILE_POINTS=len(measured), TILE_QUOTA=len(tiled)):
+        whole = seam_figures(measured, pcup.upsample(measured, model=MODEL), border)
+    header(f"Mean at {border.sum():,} border points", "in tiles", "against the interior", "against one tile")
+    for name, (near, inner) in seam_figures(measured, tiled, border).items():
         row(name, float(near), f"{near / inner - 1:+.1%}", f"{near / whole[name][0] - 1:+.1%}")
 
 

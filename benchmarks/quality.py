@@ -16,7 +16,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import pcup
-from pcup.cli.messages import FAILURES, progress_bar, report
+from pcup.cli.messages import progress_bar, report
+from pcup.errors import FAILURES
 from pcup.evaluation.metrics import Settings, mean_figures, measure, unit_ball
 from pcup.evaluation.midpoint import midpoints
 from pcup.evaluation.pairing import files_in

@@ -7,21 +7,20 @@ import torch
 from inputs import INPUTS
 from speed import header, row
 
-from pcup.geometry.frames import NEIGHBOURS
-from pcup.geometry.surface import Surface
+from pcup.geometry.surface import NEIGHBOURS, Surface
 from pcup.models.checkpoint import load_model
-from pcup.pipeline.inference import Runner
-from pcup.threads import spans
+from pcup.pipeline.runner import Runner
+from pcup.runtime.threads import spans
 
 POINTS, PATCH, BORDER_NEIGHBOURS = 40_000, 10_000, 8
 
 
 def figures(runner, surface, steps):
     """How far the children of border points move, in spacings, and the halo's share of further work."""
-    (whole,), moved, work = runner.local([surface], [True]), [], 0
+    whole, moved, work = runner.children(surface, keep=True), [], 0
     for run in spans(POINTS, PATCH):
         patch = surface.crop(torch.arange(run.start, run.stop), (NEIGHBOURS,) * steps)[0]
-        children = runner.local([patch], [True])[0][: run.stop - run.start]
+        children = runner.children(patch, keep=True)[: run.stop - run.start]
         near = surface.neighbours[run, :BORDER_NEIGHBOURS]
         border = ((near < run.start) | (near >= run.stop)).any(1)
         moved.append(((children - whole[run])[:, 1:].norm(dim=-1).mean(1) / surface.spacing[run])[border])
@@ -31,7 +30,7 @@ def figures(runner, surface, steps):
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    runner = Runner(load_model("pugcn"), torch.device("cpu"))
+    runner = Runner.of(load_model("pugcn"), torch.device("cpu"))
     header("Input", "steps", "border points move, in spacings", f"further work at {PATCH:,} points a patch")
     for kind in ("object", "scan"):
         surface = Surface.of(torch.from_numpy(INPUTS[kind](POINTS).xyz))[0]

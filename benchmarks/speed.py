@@ -48,10 +48,10 @@ def best_of(repeats, work):
     return min(times)
 
 
-def watch_stages(spent, synchronise):
-    """Adds to `spent` the time that threads spend in each stage, without the stages nested in it."""
+def watch_stages(spent):
+    """Adds to `spent` the processor time that threads spend in each stage, without the stages nested in it."""
     from pcup.geometry.surface import Surface
-    from pcup.pipeline import attributes, growth, inference, roles
+    from pcup.pipeline import densify, runner
 
     local = threading.local()
 
@@ -60,11 +60,9 @@ def watch_stages(spent, synchronise):
 
         def timed(*args, **kwargs):
             outer, local.nested = getattr(local, "nested", 0), 0
-            started, result = time.perf_counter(), function(*args, **kwargs)
-            synchronise()
-            seconds = time.perf_counter() - started
-            in_worker = threading.current_thread() is not threading.main_thread()
-            spent[stage] += (seconds - local.nested) / (len(os.sched_getaffinity(0)) if in_worker else 1)
+            started, result = time.thread_time(), function(*args, **kwargs)
+            seconds = time.thread_time() - started
+            spent[stage] += seconds - local.nested
             local.nested = outer + seconds
             return result
 
@@ -72,12 +70,12 @@ def watch_stages(spent, synchronise):
 
     watch(Surface, "of", "neighbours")
     watch(Surface, "crop", "neighbours")
-    watch(roles.Roles, "of", "roles")
-    watch(growth, "find_hollows", "roles")
-    watch(inference.Runner, "local", "network")
-    watch(growth.Growth, "finish", "resample")
-    watch(growth, "bridge", "resample")
-    watch(attributes, "transfer", "attributes")
+    watch(densify, "find_roles", "roles")
+    watch(densify, "find_limits", "roles")
+    watch(runner.Runner, "children", "network")
+    watch(densify, "resample", "resample")
+    watch(densify, "points_on_links", "resample")
+    watch(densify, "with_fields", "attributes")
 
 
 def api_case(kind, count, colour, options):
@@ -92,7 +90,7 @@ def api_case(kind, count, colour, options):
     synchronise = torch.cuda.synchronize if device == "cuda" else lambda: None
     pcup.upsample(INPUTS[kind](2000), **options)
     spent, runs = Counter(), []
-    watch_stages(spent, synchronise)
+    watch_stages(spent)
     for _ in range(10 if count < 50_000 else 3 if count < MILLION or device == "cuda" else 1):
         spent.clear()
         runs.append((best_of(1, lambda: (pcup.upsample(given, **options), synchronise())), dict(spent)))

@@ -11,7 +11,8 @@ from pathlib import Path
 import click
 
 import pcup
-from pcup.cli.messages import FAILURES, report
+from pcup.cli.messages import report
+from pcup.errors import FAILURES
 from pcup.models.bundled import BUNDLED
 from pcup.training.api import Observer
 from pcup.training.dataset import Dataset

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from pcup.errors import PcupError, PcupWarning
 
 if TYPE_CHECKING:
+    from pcup.api import upsample
     from pcup.cloud import Cloud
     from pcup.evaluation.metrics import evaluate
     from pcup.io import read, write
-    from pcup.pipeline.api import upsample
     from pcup.training.api import train
 
 __all__ = ["Cloud", "PcupError", "PcupWarning", "evaluate", "read", "train", "upsample", "write"]
@@ -25,7 +25,7 @@ _HOMES = {
     "read": "pcup.io",
     "write": "pcup.io",
     "train": "pcup.training.api",
-    "upsample": "pcup.pipeline.api",
+    "upsample": "pcup.api",
 }
 
 

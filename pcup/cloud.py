@@ -25,10 +25,10 @@ class Cloud:
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.xyz = np.ascontiguousarray(self.xyz, dtype=np.float64)
+        self.xyz = np.ascontiguousarray(_unmasked("coordinates", self.xyz), dtype=np.float64)
         if self.xyz.ndim != 2 or self.xyz.shape[1] != 3:
             raise PcupError(f"coordinates must have the shape [N, 3], not {list(self.xyz.shape)}")
-        self.fields = {name: np.asarray(values) for name, values in self.fields.items()}
+        self.fields = {name: _unmasked(name, values) for name, values in self.fields.items()}
         for name, values in self.fields.items():
             if values.shape[:1] != (len(self),):
                 raise PcupError(f"field {name!r} has the shape {list(values.shape)}, but there are {len(self)} points")
@@ -42,3 +42,14 @@ class Cloud:
     def select(self, rows: np.ndarray | slice) -> "Cloud":
         """The points that an index array, a mask or a slice picks, with their fields."""
         return Cloud(self.xyz[rows], {name: values[rows] for name, values in self.fields.items()}, dict(self.metadata))
+
+
+def _unmasked(name: str, values: Any) -> np.ndarray:
+    """A masked array's hidden values become missing ones: NaN, or an empty word."""
+    if not np.any(getattr(values, "mask", False)) or not isinstance(values, np.ma.MaskedArray):
+        return np.asarray(values)
+    if values.dtype.kind in "iu" and np.abs(values.filled(0).astype(np.float64)).max() >= 2**53:
+        raise PcupError(f"{name}: masked 64-bit integers have no missing value; fill them first")
+    if values.dtype.kind in "biu":
+        values = values.astype(np.float64)
+    return np.asarray(values.filled(np.nan if values.dtype.kind == "f" else ""))

@@ -1,4 +1,6 @@
+import errno
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,5 +20,39 @@ def data():
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    """Switches the CPU kernels off, so that their PyTorch twins run."""
-    return lambda: monkeypatch.setattr("pcup.geometry.neighbours.has_kernels", lambda tensor: False)
+    """Switches the networks' CPU kernels off, so that their PyTorch twins run."""
+    return lambda: monkeypatch.setattr("pcup.models.kernels.has_kernels", lambda tensor: False)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """A function that sets the most points in a tile."""
+
+    def limit(points):
+        monkeypatch.setattr("pcup.pipeline.tiles.limits.TILE_POINTS", points)
+        monkeypatch.setattr("pcup.pipeline.tiles.limits.TILE_QUOTA", 3 * points)
+
+    return limit
+
+
+@pytest.fixture
+def windows_rules(monkeypatch):
+    """No file that this process has open or mapped can be renamed, replaced or removed, nor a folder be replaced."""
+    if sys.platform != "linux":
+        pytest.skip("finds the open files in /proc")
+
+    def guarded(function):
+        def call(*paths, **options):
+            held = Path("/proc/self/maps").read_text().split() + [
+                str(fd.resolve()) for fd in Path("/proc/self/fd").iterdir()
+            ]
+            if not options and (
+                any(str(Path(path).resolve()) in held for path in paths) or any(map(os.path.isdir, paths[1:]))
+            ):
+                raise PermissionError(errno.EACCES, "Access is denied", str(paths[-1]))
+            return function(*paths, **options)
+
+        return call
+
+    for name in ("rename", "replace", "unlink"):
+        monkeypatch.setattr(os, name, guarded(getattr(os, name)))

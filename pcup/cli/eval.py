@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from pcup.atomic import replacing
-from pcup.cli.info import columns_option
 from pcup.cli.messages import printable, progress_bar, say
+from pcup.cli.options import reading_options
+from pcup.cli.process import ending_at_interrupt
+from pcup.runtime.atomic import replacing
 
 if TYPE_CHECKING:
     from pcup.evaluation.results import Results
@@ -50,7 +51,7 @@ WITH_HOLDOUT = ("ratio", "models", "denoise", "even", "device")
 )
 @click.option("--csv", type=PATH, is_flag=False, flag_value="-", help="Write CSV to this file, or without one, stdout.")
 @click.option("--report", type=PATH, help="Write an HTML page with the tables and error heat maps.")
-@columns_option
+@reading_options
 @click.option("--force", is_flag=True, help="Replace existing output files.")
 @click.pass_context
 def evaluate(
@@ -71,8 +72,8 @@ def evaluate(
     json: Path | None,
     csv: Path | None,
     report: Path | None,
-    columns: str | None,
     force: bool,
+    **reading: str | None,
 ) -> None:
     """Measure upsampled clouds, or test pcup on a scan of your own.
 
@@ -96,32 +97,32 @@ def evaluate(
     sources = [path for path in (*preds, gt, mesh, holdout) if path]
     _check_outputs(list(outputs.values()), sources, [Path(model) for model in models], force)
 
-    with progress_bar("Measuring") as progress:
+    with ending_at_interrupt(), progress_bar("Measuring") as progress:
         if holdout:
             from pcup.evaluation.scan import try_models
 
             options = {"denoise": denoise, "even": even, "device": device}
-            results = try_models(holdout, columns, list(models), ratio, seed, options, bool(report), progress)
+            results = try_models(holdout, reading, list(models), ratio, seed, options, bool(report), progress)
         elif gt:
             from pcup.evaluation.compare import compare
             from pcup.evaluation.metrics import Settings
 
             settings = Settings(units, threshold, uniformity, seed)
             methods = list(dict.fromkeys(preds))
-            results = compare(methods, gt, mesh, settings, columns=columns, pictures=bool(report), progress=progress)
+            results = compare(methods, gt, mesh, settings, reading=reading, pictures=bool(report), progress=progress)
 
     if results.rows and STDOUT not in outputs.values():
         _print_tables(results)
     for error in results.errors:
         say(f"error: {error}")
     for kind, path in outputs.items() if results.rows else ():
-        _write(results, kind, path)
+        _write(results, kind, path, force)
     context.exit(1 if results.errors else 0)
 
 
 def _check_outputs(outputs: list[Path], sources: list[Path], models: list[Path], force: bool) -> None:
-    from pcup.cli.destinations import check_free, identity
     from pcup.evaluation.pairing import files_in
+    from pcup.files.destinations import check_free, identity
 
     inputs = {identity(file) for source in sources for file in files_in(source)} | set(map(identity, models))
     if len(set(map(identity, outputs))) < len(outputs):
@@ -150,7 +151,7 @@ def _print_tables(results: "Results") -> None:
     console.print(Text("\n".join(results.convention), "dim"))
 
 
-def _write(results: "Results", kind: str, path: Path) -> None:
+def _write(results: "Results", kind: str, path: Path, force: bool) -> None:
     from pcup.evaluation import export
 
     if kind == "html":
@@ -163,5 +164,5 @@ def _write(results: "Results", kind: str, path: Path) -> None:
     if path == STDOUT:
         sys.stdout.buffer.write(content)
     else:
-        with replacing(path) as file:
+        with replacing(path, force) as file:
             file.write(content)

@@ -11,9 +11,12 @@ import click
 @click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
 def example(output: Path, points: int, force: bool) -> None:
     """Write a sparse, coloured scan of a knot to try pcup on."""
-    from pcup.cli.destinations import check_free
     from pcup.example import example_cloud
-    from pcup.io import write
+    from pcup.files.destinations import check_free
+    from pcup.io import check_writable, note_left_out, write_into
+    from pcup.runtime.atomic import replacing
 
     check_free(output, force)
-    write(output, example_cloud(points))
+    check_writable(output)
+    with replacing(output, force) as file:
+        note_left_out(output, write_into(file, output, example_cloud(points), None))

@@ -1,16 +1,16 @@
-"""Everything that the commands say on stderr: errors, notes and progress."""
+"""Everything that the commands say: results, errors, notes and progress."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
-from pcup.errors import PcupError, PcupWarning
-
-FAILURES = (PcupError, OSError, MemoryError)
+from pcup.errors import FAILURES, PcupWarning
 
 
 def printable(text: object) -> str:
@@ -19,7 +19,20 @@ def printable(text: object) -> str:
 
 
 def say(message: object) -> None:
-    print(printable(message), file=sys.stderr)  # a live progress bar redirects sys.stderr
+    _print(message, sys.stderr)  # a live progress bar redirects sys.stderr
+
+
+def show(line: object) -> None:
+    _print(line, sys.stdout)
+
+
+def _print(line: object, stream: TextIO) -> None:
+    """When its reader has gone, as `head` does, the work goes on and the rest is not shown."""
+    try:
+        stream.write(printable(line) + "\n")
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def report(error: BaseException) -> None:
@@ -43,6 +56,9 @@ class Group(click.Group):
             except click.UsageError as error:
                 say(f"error: {error.format_message()}")
                 ctx.exit(2)
+            except (KeyboardInterrupt, CancelledError):
+                say("stopped")
+                ctx.exit(130)
             except BrokenPipeError:
                 raise  # click ends quietly
             except FAILURES as error:
@@ -60,6 +76,12 @@ def progress_bar(label: str, quiet: bool = False) -> Iterator[Callable[[float], 
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, TextColumn("left"), console=Console(stderr=True), transient=True) as progress:
+    display: dict[str, Any] = {
+        "console": Console(stderr=True),
+        "transient": True,
+        "redirect_stdout": sys.stdout.isatty(),
+    }
+    with Progress(*columns, TextColumn("left"), **display) as progress:
+        progress.console.show_cursor()  # Ctrl-C may leave no time to bring it back
         task = progress.add_task(printable(label), total=1)
         yield lambda share: progress.update(task, completed=share)

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from pcup.cli.process import keep_freed_memory
+
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
@@ -49,6 +51,7 @@ def train(ctx: click.Context, output: Path, assignments: tuple[str, ...], upsamp
     settings = merged(
         *map(parse_assignment, assignments), checked({name: v for name, v in flags.items() if v is not None})
     )
+    keep_freed_memory()
     with Display(quiet) as display:
         record = api.train(output=output, observer=display, **run, **settings)
     closing_table(record, output)

@@ -14,6 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from pcup.cli.messages import printable, progress_bar, say
+from pcup.runtime.threads import stop_team
 from pcup.training.api import Observer
 from pcup.training.dataset import Dataset
 from pcup.training.record import Record
@@ -25,7 +26,7 @@ BARS, CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
 
 
 class Display(Observer):
-    """Live on a terminal; elsewhere a line for each validation. A first Ctrl-C or SIGTERM ends the step and saves."""
+    """Live on a terminal; elsewhere a line for each validation. Ctrl-C or SIGTERM stops the run and saves it."""
 
     def __init__(self, quiet: bool):
         self.quiet, self.console, self.signal = quiet, Console(stderr=True), 0
@@ -68,6 +69,7 @@ class Display(Observer):
         if self.signal:
             raise KeyboardInterrupt
         self.signal = number
+        stop_team()
 
     def _panel(self, record: Record) -> Table:
         rows = Table.grid(padding=(0, 2))

@@ -1,13 +1,45 @@
-"""`pcup upsample`: its arguments."""
+"""`pcup upsample`: its arguments and messages."""
 
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcup.cli.info import columns_option
+from pcup.cli.messages import progress_bar, report, say, show
+from pcup.cli.options import field_options, reading_options
+from pcup.cli.process import without_garbage_collection
 from pcup.models.bundled import DEFAULT
+
+if TYPE_CHECKING:
+    from pcup.files.request import File
+
+
+@dataclass
+class Messages:
+    """Listens to a run, and tells the user."""
+
+    quiet: bool
+    has_failed: bool = False
+
+    def finished(self, file: "File", summary: str, seconds: float | None) -> None:
+        if not self.quiet:
+            duration = "" if seconds is None else f" in {seconds:.{1 if seconds >= 1 else 2}f} s"
+            show(f"{file.source} -> {file.destination}: {summary}{duration}")
+
+    def failed(self, error: BaseException) -> None:
+        report(error)
+        self.has_failed = True
+
+    def progress(self, label: str) -> AbstractContextManager[Callable[[float], None]]:
+        return progress_bar(label, self.quiet)
+
+    def compiling(self) -> None:
+        if not self.quiet:
+            say("Compiling kernels for this processor. It takes a few seconds, on first use only.")
 
 
 def _classes(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[int, ...] | None:
@@ -42,13 +74,14 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 @click.option("--mosaic", is_flag=True, help="Treat the files as adjacent parts of one cloud.")
 @click.option("--scheduler", metavar="tcp://HOST:PORT", help="Run on a Dask cluster that shares this storage.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Picks where FPS starts.")
-@columns_option
+@field_options
+@reading_options
 @click.option("--encoding", metavar="NAME", help="ascii, binary, binary_big_endian (PLY) or binary_compressed (PCD).")
 @click.option("--preview", type=click.Path(path_type=Path), metavar="PNG", help="Also draw before and after.")
 @click.option("--force", is_flag=True, help="Replace outputs that exist. Inputs are never replaced.")
 @click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
 @click.pass_context
-def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, **flags: Any) -> None:
+def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, quiet: bool, **flags: Any) -> None:
     """Make point clouds dense. INPUT is files or a folder.
 
     Measured points come first in the result, unchanged, and every field is carried.
@@ -62,11 +95,17 @@ def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, *
       pcup upsample huge.laz --memory 2G -o dense.laz
       pcup upsample tiles/ --mosaic -o dense/
     """
-    from dataclasses import fields
-
-    from pcup.cli.batch import Batch, Settings
+    from pcup.files.batch import check_files
+    from pcup.files.request import Request
     from pcup.pipeline.options import Options
 
     options = Options(**{field.name: flags.pop(field.name) for field in fields(Options)})
-    if not Batch(options, Settings(**flags)).run(inputs, output):
-        ctx.exit(1)
+    request, messages = Request(options, **flags), Messages(quiet)
+    if files := check_files(inputs, output, request, messages):  # first, so that a bad path doesn't wait for PyTorch
+        with without_garbage_collection():
+            from pcup.files.runs import upsample_files
+            from pcup.geometry.jit import when_compiling
+
+        with when_compiling(messages.compiling):
+            upsample_files(files, request, messages)
+    ctx.exit(int(messages.has_failed))

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import click
 
-from pcup.cli.info import columns_option
 from pcup.cli.messages import say
+from pcup.cli.options import reading_options
+from pcup.cli.process import ending_at_interrupt
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-@columns_option
-def view(files: tuple[Path, ...], columns: str | None) -> None:
+@reading_options
+def view(files: tuple[Path, ...], **reading: str | None) -> None:
     """Look at clouds in a window. The space bar switches between them.
 
     Drag to turn, scroll to zoom, press + or - for larger or smaller points, and Q to quit.
@@ -25,6 +26,7 @@ def view(files: tuple[Path, ...], columns: str | None) -> None:
     from pcup.pictures import viewer
 
     viewer.load_open3d()  # before the long reads
-    clouds = [read_valid(path, columns) for path in files]
+    clouds = [read_valid(path, reading) for path in files]
     hint = " (space: next cloud)" if len(files) > 1 else ""
-    viewer.show(clouds, lambda index: say(f"{files[index]}: {len(clouds[index]):,} points{hint}"))
+    with ending_at_interrupt():
+        viewer.show(clouds, lambda index: say(f"{files[index]}: {len(clouds[index]):,} points{hint}"))

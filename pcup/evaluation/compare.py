@@ -1,14 +1,13 @@
 """Scoring files and folders of predictions against their ground truth."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from pcup.cloud import Cloud
-from pcup.errors import PcupError, PcupWarning
-from pcup.evaluation.loading import in_one_unit, read_truth, read_valid
+from pcup.errors import PcupError, note
+from pcup.evaluation.loading import Reading, in_one_unit, read_truth, read_valid
 from pcup.evaluation.metrics import THRESHOLD, Measurement, Mesh, Settings, mean_figures, measure
 from pcup.evaluation.pairing import Shape, pair
 from pcup.evaluation.results import HeatMaps, Results, Row
@@ -20,7 +19,7 @@ def compare(
     mesh: Path | None,
     settings: Settings,
     *,
-    columns: str | None = None,
+    reading: Reading | None = None,
     pictures: bool = False,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Results:
@@ -30,7 +29,7 @@ def compare(
     results = Results(title, settings.units, _convention(settings), len(shapes), errors=errors)
     unequal = []
     for done, shape in enumerate(shapes, 1):
-        scored = _score(shape, settings, columns, errors) if shape.preds else {}
+        scored = _score(shape, settings, reading, errors) if shape.preds else {}
         for pred, (points, measurement) in scored.items():
             results.rows.append(Row(shape.name, str(pred), len(points), measurement.figures))
             if len(points) != len(measurement.truth):
@@ -42,7 +41,7 @@ def compare(
         progress(done / len(shapes))
     if unequal and settings.units == "paper":
         more = f" (and {len(unequal) - 1} more)" if len(unequal) > 1 else ""
-        warnings.warn(f"{unequal[0]}{more}; the papers' figures are for equal counts", PcupWarning, stacklevel=2)
+        note(f"{unequal[0]}{more}; the papers' figures are for equal counts")
 
     for method in map(str, preds):
         if rows := [row for row in results.rows if row.method == method]:
@@ -74,10 +73,10 @@ def _convention(settings: Settings) -> list[str]:
 
 
 def _score(
-    shape: Shape, settings: Settings, columns: str | None, errors: list[str]
+    shape: Shape, settings: Settings, reading: Reading | None, errors: list[str]
 ) -> dict[Path, tuple[np.ndarray, Measurement]]:
     try:
-        truth, mesh = _read_truths(shape, columns)
+        truth, mesh = _read_truths(shape, reading)
     except PcupError as error:
         errors.append(str(error))
         return {}
@@ -85,7 +84,7 @@ def _score(
     for pred, file in shape.preds.items():
         prefix = ""
         try:
-            cloud = read_valid(file, columns)
+            cloud = read_valid(file, reading)
             convert = in_one_unit(truth, shape.gt) if truth and "crs" in truth.metadata else in_one_unit(cloud, file)
             points, true_points = convert(cloud.xyz), convert(truth.xyz) if truth else None
             surface = (convert(mesh[0]), mesh[1]) if mesh else None
@@ -96,8 +95,8 @@ def _score(
     return scored
 
 
-def _read_truths(shape: Shape, columns: str | None) -> tuple[Cloud | None, Mesh | None]:
-    truth = read_truth(shape.gt, columns)
+def _read_truths(shape: Shape, reading: Reading | None) -> tuple[Cloud | None, Mesh | None]:
+    truth = read_truth(shape.gt, reading)
     if shape.mesh is None:
         return (truth, None) if isinstance(truth, Cloud) else (None, truth)
     if not isinstance(truth, Cloud):

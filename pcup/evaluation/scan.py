@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from pcup.errors import PcupError
+from pcup.api import upsample
+from pcup.errors import errors_prefixed
 from pcup.evaluation.holdout import hold_out, summarise
-from pcup.evaluation.loading import in_one_unit, read_valid
+from pcup.evaluation.loading import Reading, in_one_unit, read_valid
 from pcup.evaluation.results import Results
 from pcup.models.checkpoint import load_model
-from pcup.pipeline.api import upsample
-from pcup.pipeline.devices import choose_device
+from pcup.runtime.devices import choose_device
 
 
 def try_models(
     path: Path,
-    columns: str | None,
+    reading: Reading,
     models: list[str],
     ratio: float,
     seed: int,
@@ -34,12 +34,10 @@ def try_models(
         def advance(share: float) -> None:
             progress((index + share) / len(models))
 
-        return upsample(points, points=count, model=networks[index], seed=seed, progress=advance, **options)
+        return upsample(points, points=count, model=networks[index], seed=seed, progress=advance, crs="none", **options)
 
-    scan = read_valid(path, columns)
+    scan = read_valid(path, reading)
     points = in_one_unit(scan, path)(scan.xyz)
-    try:
+    with errors_prefixed(path):
         holdout = hold_out(points, {model: partial(run, index) for index, model in enumerate(models)}, ratio, seed)
-    except PcupError as error:
-        raise PcupError(f"{path}: {error}") from error
     return summarise(holdout, str(path), pictures)

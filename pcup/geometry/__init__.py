@@ -1,1 +1,1 @@
-"""Neighbours, sampling and local frames. Nothing here knows of models or files."""
+"""Neighbours, sampling, normals and meshes, on the CPU. Nothing here knows of models or files."""

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcup.geometry import kdtree, neighbours
-from pcup.geometry.blocks import squared_distances
+from pcup.geometry import kdtree
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.kdtree import DEPTH, LEAF, box_distance
+from pcup.geometry.surface import take
 
-ROUND = 4096  # points that one round on a GPU considers
+LARGEST = 1e150  # of a gap or a weight, so that their product is finite
+CELL = 32  # points, in spatial order, whose share of the picks is fixed
+SPARE = 1.4  # picks for each that is kept
 
 
 def farthest(
@@ -30,18 +32,17 @@ def farthest(
     counted: [N] mask. The other points are picked in their turn too, but are neither counted nor returned.
     """
     if counted is None:
-        counted = torch.ones(len(points), dtype=torch.bool, device=points.device)
+        counted = torch.ones(len(points), dtype=torch.bool)
     if count > int(counted.sum()):
         raise ValueError(f"can't pick {count} of {int(counted.sum())} points")
     if count == 0:
-        return torch.empty(0, dtype=torch.long, device=points.device)
+        return torch.empty(0, dtype=torch.long)
     points = points.double()
     if gaps is None:
         gaps = (points - points[first]).square().sum(1)
         gaps[first] = math.inf
     weights = torch.ones_like(gaps) if weights is None else weights.double()
-    if not neighbours.has_kernels(points):
-        return _pick_in_rounds(points, count, gaps.clone(), weights, counted)
+    gaps, weights = gaps.nan_to_num(0).clamp(0, LARGEST), weights.nan_to_num(1).clamp(1 / LARGEST, LARGEST)
     tree = kdtree.build(points.numpy())
     state = np.empty((2, len(tree.leaves) * LEAF))
     state[0, : len(points)], state[1, : len(points)] = gaps.numpy()[tree.order], weights.numpy()[tree.order]
@@ -49,6 +50,26 @@ def farthest(
     picks = np.empty(count, np.int64)
     _pick(*tree[:3], state[0].reshape(-1, LEAF), state[1].reshape(-1, LEAF), counted.numpy()[tree.order], picks)
     return torch.from_numpy(tree.order[picks])
+
+
+def follow_density(
+    candidates: Tensor, count: int, gaps: Tensor | None, parents: Tensor, spacing: Tensor, share: Tensor, first: int = 0
+) -> Tensor:
+    """FPS that follows the scan's own density: rows of `count` candidates, in order.
+
+    `spacing` and `share` are those of the `parents`, and a parent with no share gives only context.
+
+    FPS weighs distances by the local spacing. On an even input the gaps are all alike, so the least error in that
+    weight would serve whole areas first. Each cell therefore gets picks in proportion to its share.
+    """
+    counted, weights = take(share, parents) > 0, take(spacing, parents) ** -2
+    spare = min(round(SPARE * count), int(counted.sum()))
+    picks = farthest(candidates, spare, gaps=gaps, weights=weights, counted=counted, first=first)
+    cells, order = (take(parents, picks) // CELL).sort(stable=True)
+    rank = torch.arange(spare) - torch.searchsorted(cells, cells)
+    cell_shares = torch.nn.functional.pad(share, (0, -len(share) % CELL)).view(-1, CELL).sum(1)
+    turn = torch.empty_like(order, dtype=share.dtype).index_copy_(0, order, (rank + 0.5) / take(cell_shares, cells))
+    return take(picks, turn.argsort(stable=True)[:count]).sort().values
 
 
 @inlined
@@ -114,22 +135,3 @@ def _pick(
                 dx, dy, dz = leaves[leaf, 0, i] - x, leaves[leaf, 1, i] - y, leaves[leaf, 2, i] - z
                 gaps[leaf, i] = min(gaps[leaf, i], dx * dx + dy * dy + dz * dz)
             _refresh(best, np.int64(node), gaps, weights, np.int64(leaf))
-
-
-def _pick_in_rounds(points: Tensor, count: int, gaps: Tensor, weights: Tensor, counted: Tensor) -> Tensor:
-    """The same picks, many at a time, for a GPU.
-
-    A point that is out of reach of every better-placed point will be picked with the score that it has
-    now, whatever happens first. Sorting the picks by that score restores their order.
-    """
-    scores = torch.full_like(gaps, -1)
-    while True:
-        now, top = (gaps * weights).topk(min(ROUND, len(points)))
-        if now[0] < 0 or (counted & (scores >= now[0])).sum() >= count:
-            return scores.masked_fill(~counted, -1).topk(count).indices
-        reach = torch.maximum(gaps[top, None], gaps[top])
-        blocked = (squared_distances(points[top], points[top]) < reach).tril_(-1).any(1)
-        free = ~blocked & (now >= 0)
-        scores[top[free]] = now[free]
-        gaps[top[free]] = -1
-        gaps = torch.minimum(gaps, neighbours.Tree(points[top[free]]).nearest_in_order(points, 1)[1][:, 0])

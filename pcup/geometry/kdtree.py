@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
-from pcup.threads import parallel_map
+from pcup.runtime.threads import parallel_map
 
 LEAF = 32
 DEPTH = 64  # entries of a traversal stack
+LARGEST = 1e150  # coordinates beyond it are clamped to it, and NaN counts as it, so that every distance is finite
 FAR = 1e153  # pads the last leaf: beyond every coordinate, and its square is still finite
 SHARED_FROM = 1 << 16  # points in a node from which its children are built on separate threads
 
@@ -28,7 +29,7 @@ def build(points: np.ndarray) -> KdTree:
     count = -(-len(points) // LEAF)
     nodes = 2 << (count - 1).bit_length()
     rows = np.empty((len(points), 4))
-    rows[:, :3], rows[:, 3] = points, np.arange(len(points))
+    _fill_rows(np.ascontiguousarray(points, np.float64), rows)
     tree = KdTree(np.empty((count, 3, LEAF)), np.zeros((nodes, 8)), np.full(nodes, -1), np.empty(len(points), np.int64))
     level = [(1, 0, count)]
     while (level[0][2] - level[0][1]) * LEAF > SHARED_FROM:
@@ -36,6 +37,18 @@ def build(points: np.ndarray) -> KdTree:
         level = [half for n, a, b in level for half in ((2 * n, a, (a + b) // 2), (2 * n + 1, (a + b) // 2, b))]
     parallel_map(lambda node: _split(rows, *tree, *node, True), level)
     return tree
+
+
+@inlined
+def _bounded(value: float) -> float:
+    return max(value, -LARGEST) if value < LARGEST else LARGEST
+
+
+@kernel
+def _fill_rows(points: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(points)):
+        rows[i, 0], rows[i, 1], rows[i, 2] = _bounded(points[i, 0]), _bounded(points[i, 1]), _bounded(points[i, 2])
+        rows[i, 3] = i
 
 
 @inlined
@@ -96,7 +109,8 @@ def _split(
             pivot = max(min(a, b), min(max(a, b), rows[start + (at + 2 * size) // 3, axis]))
             end = _move_below(rows, start, stop, axis, pivot)
             if end == start:  # the pivot is the least value: set all of its equals aside
-                end = _move_below(rows, start, stop, axis, np.nextafter(pivot, np.inf))
+                above = max(np.nextafter(pivot, np.inf), pivot + 1e-300)  # a processor may take subnormals for zero
+                end = _move_below(rows, start, stop, axis, above)
                 if end >= middle * LEAF:
                     break
             if end == middle * LEAF:
@@ -158,7 +172,7 @@ def search(
     stack = np.empty(DEPTH, np.int64)
     guess = np.inf
     for q in range(len(queries)):
-        x, y, z = queries[q, 0], queries[q, 1], queries[q, 2]
+        query = x, y, z = _bounded(queries[q, 0]), _bounded(queries[q, 1]), _bounded(queries[q, 2])
         reach, tries = guess, 0
         while True:
             count, top = np.uint64(0), 1
@@ -169,7 +183,7 @@ def search(
                 if box_distance(boxes, node, x, y, z) >= reach:
                     continue
                 while leaf_of[node] < 0:
-                    side = queries[q, np.uint64(boxes[node, 6])] - boxes[node, 7]
+                    side = query[np.uint64(boxes[node, 6])] - boxes[node, 7]
                     node = node + node + np.uint64(side >= 0)
                     stack[np.uint64(top)] = node ^ np.uint64(1)
                     top += side * side < reach

@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from pcup.geometry.frames import NEIGHBOURS, use_kernels
 from pcup.geometry.jit import FAST_MATH, kernel
-from pcup.geometry.surface import Surface
+from pcup.geometry.surface import NEIGHBOURS, Surface
 
 SIZES = (4, 8, 16, NEIGHBOURS)
 
@@ -16,15 +16,10 @@ def moments(surface: Surface, rows: Tensor) -> tuple[Tensor, Tensor]:
 
     They are relative to the point and in units of its spacing. Points come last so that sums over the axes are quick.
     """
-    if use_kernels(surface.points):
-        sums = torch.empty(12, len(SIZES), len(rows) + 16)  # the 16 keep the rows out of each other's cache sets
-        _sums(*(tensor.contiguous().numpy() for tensor in (*surface, rows.long())), sums.numpy())
-        first, second = sums[:3, :, : len(rows)], sums[3:, :, : len(rows)].unflatten(0, (3, 3))
-    else:
-        delta = surface.points[surface.neighbours[rows]] - surface.points[rows, None]
-        delta = (delta / surface.spacing[rows, None, None]).float().permute(2, 1, 0)
-        first = torch.stack([delta[:, :size].sum(1) / (size + 1) for size in SIZES], 1)
-        second = torch.stack([(delta[:, None, :size] * delta[:, :size]).sum(2) / (size + 1) for size in SIZES], 2)
+    # The 16 spare columns keep the rows out of each other's cache sets.
+    sums = torch.empty(12, len(SIZES), len(rows) + 16, dtype=torch.float)
+    _sums(*(tensor.contiguous().numpy() for tensor in (*surface, rows.long())), sums.numpy())
+    first, second = sums[:3, :, : len(rows)], sums[3:, :, : len(rows)].unflatten(0, (3, 3))
     return first, second - first[:, None] * first
 
 
@@ -42,6 +37,21 @@ def main_axis(covariance: Tensor) -> Tensor:
         axis = (covariance * axis).sum(1)
         axis = axis / axis.square().sum(0).sqrt()
     return axis.T.contiguous()
+
+
+def least_axis(covariance: Tensor) -> Tensor:
+    """Eigenvector of the smallest eigenvalue of [N, 3, 3] matrices, by power iteration on the adjugate."""
+
+    def unit_trace(matrix: Tensor) -> Tensor:
+        return matrix / (matrix.diagonal(dim1=1, dim2=2).sum(-1)[:, None, None] + 1e-20)
+
+    damped = unit_trace(covariance) + 1e-4 * torch.eye(3, dtype=covariance.dtype, device=covariance.device)
+    power = torch.linalg.cross(damped.roll(-1, 1), damped.roll(1, 1))
+    for _ in range(5):
+        power = unit_trace(power)
+        power = (power[:, :, None] * power[:, None]).sum(-1)  # elementwise, so that autocast leaves it in float32
+    column = power.diagonal(dim1=1, dim2=2).argmax(-1)
+    return F.normalize(power[torch.arange(len(power), device=power.device), column], dim=-1)
 
 
 @kernel(fastmath=FAST_MATH)

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from pcup.geometry.duplicates import first_occurrences
-from pcup.geometry.frames import least_axis
 from pcup.geometry.jit import kernel
+from pcup.geometry.moments import least_axis
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import take
-from pcup.threads import parallel_map, spans
+from pcup.runtime.threads import parallel_map, spans
 
 PLANE_POINTS = 20
 LINKS = 10  # neighbours that a point passes its orientation to
@@ -19,10 +19,11 @@ CLOSED = 0.25  # length of a piece's mean normal below which it counts as a soli
 def oriented_normals(xyz: np.ndarray) -> np.ndarray:
     """[N, 3] float32 unit normals of finite points."""
     points = torch.from_numpy(xyz)
-    first = first_occurrences(points)
+    first = torch.from_numpy(first_occurrences(xyz))
     tree = Tree(points[first])
     ordered, k = take(tree.points, tree.order), min(PLANE_POINTS, len(tree.points))
-    normals, index = torch.empty(len(ordered), 3), torch.empty(len(ordered), min(LINKS + 1, k), dtype=torch.int32)
+    normals = torch.empty(len(ordered), 3, dtype=torch.float)
+    index = torch.empty(len(ordered), min(LINKS + 1, k), dtype=torch.int32)
 
     def fit(rows: slice) -> None:
         nearest, squares = tree.nearest_in_order(ordered[rows], k)
@@ -35,7 +36,7 @@ def oriented_normals(xyz: np.ndarray) -> np.ndarray:
     pieces = torch.from_numpy(_propagate(ordered.numpy(), normals.numpy(), index.numpy()))
     normals *= take(_piece_signs(ordered, normals, pieces), pieces)[:, None]
 
-    result = torch.empty(len(points), 3)
+    result = normals.new_empty(len(points), 3)
     result[first.nonzero()[:, 0][tree.order]] = normals
     result[~first] = normals[tree.nearest_in_order(points[~first], 1)[0][:, 0]]
     return result.numpy()
@@ -60,7 +61,7 @@ def _piece_signs(points: torch.Tensor, normals: torch.Tensor, pieces: torch.Tens
     else:  # map coordinates, seen from above
         towards = facing[:, 2]
     solid = (facing.norm(dim=1) < CLOSED) | ((bulge.abs() > size / 2) & (sizes[:, 0] > len(points) / 2))
-    return torch.where(torch.where(solid, bulge, towards) < 0, -1.0, 1.0)
+    return torch.where(torch.where(solid, bulge, towards) < 0, -1, 1)
 
 
 @kernel
@@ -104,7 +105,8 @@ def _propagate(points: np.ndarray, normals: np.ndarray, index: np.ndarray) -> np
                     mine, theirs = mine + normals[i, axis] * step, theirs + normals[other, axis] * step
                     square += step * step
                 agreement = both - 2 * mine * theirs / square
-                level_here = int((LEVELS - 1) * min(abs(agreement), abs(both), 1.0) * (1 - abs(mine * theirs) / square))
+                sureness = min(abs(agreement), abs(both), 1.0) * (1 - abs(mine * theirs) / square)
+                level_here = int((LEVELS - 1) * sureness) if sureness > 0 else 0  # NaN must not become an index
                 link = i * k + j
                 flips[link], following[link], heads[level_here] = agreement < 0, heads[level_here], link
                 level = max(level, level_here)

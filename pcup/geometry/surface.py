@@ -6,9 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pcup.geometry.frames import NEIGHBOURS, SPACING_NEIGHBOURS
 from pcup.geometry.neighbours import Tree
-from pcup.threads import parallel_map, spans
+from pcup.runtime.threads import parallel_map, spans
+
+NEIGHBOURS = 30
+SPACING_NEIGHBOURS = 16
 
 
 def take(values: Tensor, rows: Tensor) -> Tensor:
@@ -26,7 +28,7 @@ class Surface(NamedTuple):
         """The surface of two or more points, which it holds in spatial order, and each one's row in `points`."""
         tree = Tree(points)
         k = min(NEIGHBOURS, len(points) - 1)
-        index = torch.empty(len(points), k, dtype=torch.int32, device=points.device)
+        index = torch.empty(len(points), k, dtype=torch.int32)
         surface = Surface(take(points, tree.order), index, points.new_empty(len(points)))
 
         def connect(rows: slice) -> None:
@@ -34,7 +36,7 @@ class Surface(NamedTuple):
             surface.neighbours[rows] = nearest[:, 1:]
             surface.spacing[rows] = squares[:, 1 : SPACING_NEIGHBOURS + 1].sqrt().mean(1)
 
-        parallel_map(connect, spans(len(points), 8192 if points.is_cpu else 1 << 22))
+        parallel_map(connect, spans(len(points), 8192))
         return surface, tree.order
 
     def crop(self, core: Tensor, halo: Sequence[int]) -> tuple["Surface", Tensor]:
@@ -44,11 +46,11 @@ class Surface(NamedTuple):
         to that many neighbours. Edges that leave the halo are bent back to a neighbour inside it.
         """
         # A sparse set: it needs no clearing, so the cost follows the piece's size and not the whole's.
-        slot = torch.empty(len(self.points), dtype=torch.int32, device=core.device)
+        slot = torch.empty(len(self.points), dtype=torch.int32)
         rows = frontier = core.int()
 
         def enter(added: Tensor) -> None:
-            slot[added] = torch.arange(len(rows) - len(added), len(rows), dtype=torch.int32, device=core.device)
+            slot[added] = torch.arange(len(rows) - len(added), len(rows), dtype=torch.int32)
 
         def look_up(wanted: Tensor) -> tuple[Tensor, Tensor]:
             slots = take(slot, wanted).clamp_(0, len(rows) - 1)
@@ -64,6 +66,6 @@ class Surface(NamedTuple):
         rim = index[len(core) :]
         inside = (~outside[len(core) :]).cumsum(1)
         last_inside = torch.searchsorted(inside, inside.clamp_min(1)).clamp_max_(inside.shape[1] - 1)
-        itself = torch.arange(len(core), len(rows), dtype=torch.int32, device=core.device)[:, None]
+        itself = torch.arange(len(core), len(rows), dtype=torch.int32)[:, None]
         rim[:] = torch.where(inside[:, -1:] > 0, rim.gather(1, last_inside), itself)
         return Surface(take(self.points, rows), index, take(self.spacing, rows)), rows

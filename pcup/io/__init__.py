@@ -7,12 +7,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcup.atomic import replacing
 from pcup.cloud import Cloud
 from pcup.io.columns import from_columns, parse_columns
 from pcup.io.files import FormatError, Size, Target, naming, opened, warn
 from pcup.io.formats import FORMATS, format_of
 from pcup.io.lazy import LazyCloud
+from pcup.runtime.atomic import replacing
 
 __all__ = [
     "can_read",
@@ -27,7 +27,9 @@ __all__ = [
 ]
 
 
-def read(path: str | PathLike[str], *, columns: int | str | Sequence[str] | None = None) -> Cloud:
+def read(
+    path: str | PathLike[str], *, columns: int | str | Sequence[str] | None = None, crs: str | None = None
+) -> Cloud:
     """Every row of a file as it is stored, non-finite ones included.
 
     `columns` describes a .bin, .npy or text table: a count, or names such as "x,y,z,intensity".
@@ -36,7 +38,9 @@ def read(path: str | PathLike[str], *, columns: int | str | Sequence[str] | None
     return read_lazily(Path(path), None, columns)
 
 
-def read_lazily(path: Path, scratch: Path | None, columns: int | str | Sequence[str] | None = None) -> Cloud:
+def read_lazily(
+    path: Path, scratch: Path | None, columns: int | str | Sequence[str] | None = None, crs: str | None = None
+) -> Cloud:
     """`read`, but where the format allows, in parts and into lazy columns that lie in the folder `scratch`."""
     with naming(path):
         wanted = parse_columns(columns)

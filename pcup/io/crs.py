@@ -159,3 +159,7 @@ def _within_area_of_use(crs: "pyproj.CRS", metres: np.ndarray) -> bool:
     width = (area.east - area.west) % 360 or 360
     in_longitude = (longitude - area.west + _MARGIN) % 360 <= width + 2 * _MARGIN
     return bool(in_longitude and area.south - _MARGIN <= latitude <= area.north + _MARGIN)
+
+
+def with_crs(cloud: Cloud, crs: str) -> Cloud:
+    return type(cloud)(cloud.xyz, cloud.fields, cloud.metadata | {"crs": crs})

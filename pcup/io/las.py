@@ -14,7 +14,6 @@ from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 
 from pcup.cloud import Cloud
-from pcup.geometry.validity import finite_rows
 from pcup.io.columns import measured_rows
 from pcup.io.crs import from_geo_keys, parsed
 from pcup.io.files import FormatError, Size, Source, Target, library_errors
@@ -23,6 +22,7 @@ from pcup.io.las_fields import arrange, columns_of, fields_of, point_format_for
 from pcup.io.las_grid import Grid, choose_grid
 from pcup.io.lazy import cloud_of, count_of, mapped
 from pcup.io.spool import gathered
+from pcup.io.validity import finite_rows
 
 _CHUNK = 800_000  # points: whole LAZ chunks, which are 50,000 by default and are coded side by side
 _MAX_EXTRA_DIMENSIONS = 341  # what one extra bytes record can describe

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,14 +13,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from pcup.atomic import replacing
 from pcup.errors import PcupError
 from pcup.models.bundled import find_checkpoint
 from pcup.models.network import Network
 from pcup.models.registry import architectures, build_network
+from pcup.runtime.atomic import replacing
 
 FORMAT_VERSION = 1
 EXTRA = "training/"  # starts the names of tensors that only training reads
+
+_building = threading.Lock()  # it borrows the global random numbers and warning filters
 
 
 def save_model(
@@ -49,9 +52,10 @@ def load_checkpoint(path: Path) -> tuple[Network, dict[str, Any], dict[str, Tens
     with reading(path):
         with safe_open(path, "pt") as file:
             description = _description(path, file.metadata())
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+            # Copies, so that the file stays mapped no longer: Windows could not replace it.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (it is no dict)
         extra = {name.removeprefix(EXTRA): tensors.pop(name) for name in list(tensors) if name.startswith(EXTRA)}
-        with torch.random.fork_rng([]):  # initialising the layers must not move the caller's random numbers
+        with _building, torch.random.fork_rng([]):  # initialising the layers must not move the caller's random numbers
             network = build_network(description["architecture"], dict(description["config"]))
         network.load_state_dict(tensors)
     if not all(tensor.isfinite().all() for tensor in tensors.values()):

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcup.models.backward import neighbour_max
 from pcup.models.grouping import feature_neighbours
+from pcup.models.kernels.backward import neighbour_max
 from pcup.models.layers import Linear
 
 STEM_WIDTH = 24

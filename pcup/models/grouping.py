@@ -3,14 +3,24 @@
 import torch
 from torch import Tensor
 
-from pcup.geometry import neighbours
 from pcup.geometry.fps import farthest
+from pcup.geometry.neighbours import Tree
+from pcup.models import kernels
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """[B, N, C] values and [B, ...] rows of each patch -> [B, ..., C]."""
     rows = index.flatten(1)[..., None].expand(-1, -1, values.shape[-1])
     return values.gather(1, rows).view(*index.shape, -1)
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    """[..., A, 3] and [..., B, 3] -> [..., A, B], by differences, which lose nothing far from the origin."""
+    total = (a[..., :, None, 0] - b[..., None, :, 0]).square_()
+    for axis in (1, 2):
+        delta = a[..., :, None, axis] - b[..., None, :, axis]
+        total.addcmul_(delta, delta)
+    return total
 
 
 def flat_rows(index: Tensor, size: int) -> Tensor:
@@ -21,8 +31,8 @@ def flat_rows(index: Tensor, size: int) -> Tensor:
 def nearest_rows(queries: Tensor, points: Tensor, k: int) -> Tensor:
     """[B, Q, C] and [B, N, C] -> [B, Q, k] rows of `points`, nearest first. In too small a patch the last repeats."""
     queries, points, found = queries.detach().float(), points.detach().float(), min(k, points.shape[1])
-    if points.shape[-1] == 3 and neighbours.has_kernels(points):
-        index = torch.stack([neighbours.Tree(p).nearest(q, found)[0] for q, p in zip(queries, points, strict=True)])
+    if points.shape[-1] == 3 and kernels.has_kernels(points):
+        index = torch.stack([Tree(p).nearest(q, found)[0] for q, p in zip(queries, points, strict=True)])
     else:
         with torch.autocast(points.device.type, enabled=False):
             centre = points.mean(1, keepdim=True)
@@ -48,9 +58,11 @@ def farthest_rows(points: Tensor, count: int, limit: Tensor | None = None) -> Te
     points, (batch, size, _) = points.detach(), points.shape
     if limit is None:
         limit = torch.full((batch,), size, device=points.device)
-    if neighbours.has_kernels(points):
+    if kernels.has_kernels(points):
         return torch.stack([farthest(patch[:n], count) for patch, n in zip(points, limit.tolist(), strict=True)])
-    gaps = torch.where(torch.arange(size, device=points.device) < limit[:, None], 1e30, -1.0)
+    gaps = points.new_full((batch, size), 1e30).masked_fill(
+        torch.arange(size, device=points.device) >= limit[:, None], -1
+    )
     # Unrolled, the loop would take minutes to compile. As a decorator, this would cost every command 2 s of imports.
     return torch.compiler.disable(_pick_in_step)(points, gaps, count)
 

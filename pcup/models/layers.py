@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcup.geometry.frames import use_kernels
+from pcup.models.kernels import use_kernels
 
 
 class Linear(nn.Linear):

@@ -18,8 +18,8 @@ MOST_PARAMETERS = 200_000_000
 
 def architectures() -> dict[str, type[Network]]:
     """Every network in a file of this package, and any other that has been imported."""
-    for module in pkgutil.iter_modules(pcup.models.__path__):
-        import_module(f"pcup.models.{module.name}")
+    for module in pkgutil.walk_packages(pcup.models.__path__, "pcup.models."):
+        import_module(module.name)
     return ARCHITECTURES
 
 
@@ -40,7 +40,7 @@ def build_network(architecture: str, settings: Mapping[str, Any]) -> Network:
     with warnings.catch_warnings(action="ignore"):  # about layers without channels
         if any(type(value) is int and value > defaults[name] for name, value in settings.items()):
             _check_size(kind, config)
-        network = kind(config)
+        network = kind(config).float()
     if not all(parameter.numel() for parameter in network.parameters()):
         raise ValueError(f"a layer has no channels with {dataclasses.asdict(config)}")
     return network

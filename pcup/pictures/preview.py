@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial import KDTree
 
-from pcup.atomic import replacing
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
 from pcup.pictures.camera import Camera, frame, undistorted
@@ -21,14 +19,8 @@ CLOSE_POINTS = 1500  # of the input, in the close-up
 INK, MARK = "#20242a", "#e8590c"
 
 
-def write_preview(path: Path | str, before: Cloud, after: Cloud) -> None:
-    """Writes a PNG of both clouds, from one viewpoint and with dots of one size."""
-    picture = preview(before, after)
-    with replacing(Path(path)) as file:
-        picture.save(file, format="PNG", compress_level=3)
-
-
 def preview(before: Cloud, after: Cloud) -> Image.Image:
+    """Both clouds, from one viewpoint and with dots of one size."""
     if not len(before) or not len(after):
         raise PcupError("a cloud without points has no picture")
     before, after = undistorted(before, after)

@@ -1,1 +1,1 @@
-"""From a sparse cloud to a dense one: regions, patches, inference, resampling and attributes."""
+"""From a sparse cloud to a dense one. `upsample` splits the work into tiles, and `densify` is the method."""

@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 from pcup.errors import PcupError
+
+if TYPE_CHECKING:
+    from pcup.io.crs import Frame
 
 DEFAULT_RATIO = 4.0
 LARGEST_RATIO = 10_000
@@ -23,6 +27,8 @@ class Options:
     max_gap: float | None = None
     only_classes: Sequence[int] | None = None
     normals: bool = False
+    blend: Sequence[str] = ()
+    copy: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.ratio is not None and self.points is not None:
@@ -37,6 +43,9 @@ class Options:
             raise PcupError(f"the seed must be a whole number from 0 up, not {self.seed}")
         if self.max_gap is not None and not (isinstance(self.max_gap, Real) and 0 < self.max_gap < math.inf):
             raise PcupError(f"the largest gap must be a distance above 0, not {self.max_gap}")
+
+    def in_metres(self, frame: "Frame | None") -> "Options":
+        return replace(self, max_gap=self.max_gap * frame.metres_per_unit) if frame and self.max_gap else self
 
     def output_count(self, valid: int) -> int:
         if self.points is None:

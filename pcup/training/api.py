@@ -9,8 +9,8 @@ import torch
 
 from pcup.errors import PcupError
 from pcup.models.checkpoint import reading
-from pcup.pipeline.devices import choose_device, reused_buffers
-from pcup.threads import thread_limit
+from pcup.runtime.devices import choose_device
+from pcup.runtime.threads import thread_limit
 from pcup.training import run_folder
 from pcup.training.dataset import Dataset, load_dataset
 from pcup.training.loop import Loop
@@ -54,8 +54,6 @@ def train(
     Returns the run's record, with the validation figures `before` and `after`, and whether it `improved`.
     """
     folder, observer, chosen = Path(output), observer or Observer(), choose_device(device)
-    if threads is not None and threads < 1:
-        raise PcupError(f"the number of threads must be at least 1, not {threads}")
     if resume:
         if config or settings:
             raise PcupError(
@@ -74,7 +72,7 @@ def train(
 
     # Beside the run, because the system's temporary folder may live in memory. The file has no name to leave behind.
     nearby = next(path for path in (folder, *folder.absolute().parents) if path.is_dir())
-    with tempfile.TemporaryFile(dir=nearby) as scratch, thread_limit(threads), reused_buffers():
+    with tempfile.TemporaryFile(dir=nearby) as scratch, thread_limit(threads):
         dataset = load_dataset(root, recipe, Spill(scratch), observer.reading)
         if resume and dataset.fingerprint() != record.fingerprint:
             raise PcupError(f"{root}: not the data that the run began with; start anew with --model to use it")

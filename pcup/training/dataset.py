@@ -1,25 +1,24 @@
 """Whatever a user has, as shapes to cut patches from, split into training and validation."""
 
 import hashlib
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 
 from pcup import io
 from pcup.cloud import SYNTHETIC, Cloud
-from pcup.errors import PcupError, PcupWarning
+from pcup.errors import PcupError, note
 from pcup.geometry.duplicates import first_occurrences
-from pcup.geometry.frames import BROOD
 from pcup.geometry.neighbours import Tree
-from pcup.geometry.validity import valid_rows
 from pcup.io import mesh
-from pcup.threads import parallel_map, spans
+from pcup.io.validity import valid_rows
+from pcup.models.network import RATIO_PER_PASS
+from pcup.runtime.memory import total_memory
+from pcup.runtime.threads import parallel_map, spans
 from pcup.training import patch_file
 from pcup.training.folders import held_out, list_files, note_skipped, part_of, unit_mesh
 from pcup.training.patches import MESH_DENSITY, SCAN_DENSITY, Mesh, Scan, Shape, Stored, with_normals
@@ -64,8 +63,7 @@ def load_dataset(root: Path, recipe: Recipe, spill: Spill, progress: Callable[[f
         files = {name: path for name, path in files.items() if part_of(name)}
     if patch_files := {name: path for name, path in files.items() if _is_patch_file(path)}:
         if len(patch_files) < len(files):
-            message = f"{root}: using its HDF5 patches, and none of its {len(files) - len(patch_files):,} other files"
-            warnings.warn(message, PcupWarning, stacklevel=2)
+            note(f"{root}: using its HDF5 patches, and none of its {len(files) - len(patch_files):,} other files")
         files = patch_files
 
     shapes: list[Shape] = []
@@ -82,7 +80,7 @@ def load_dataset(root: Path, recipe: Recipe, spill: Spill, progress: Callable[[f
 
     for pattern in recipe.draws:
         if not any(fnmatchcase(shape.name, pattern) for shape in shapes):
-            warnings.warn(f"{root}: no file matches {pattern!r} of the draws table", PcupWarning, stacklevel=2)
+            note(f"{root}: no file matches {pattern!r} of the draws table")
     training, validation = _split(root, shapes, recipe.validation_share)
     if stored := [shape.points for shape in shapes if isinstance(shape, Stored)]:
         recipe = _fitted_to_patches(recipe, min(stored))
@@ -90,7 +88,7 @@ def load_dataset(root: Path, recipe: Recipe, spill: Spill, progress: Callable[[f
     else:
         density = MESH_DENSITY if any(isinstance(shape, Mesh) for shape in shapes) else SCAN_DENSITY
     needed = 24 * density * recipe.patch_size * (recipe.pool_size + 3 * recipe.validation_patches)  # six floats a point
-    if needed > psutil.virtual_memory().total / 2:
+    if needed > total_memory() / 2:
         raise PcupError(f"the patches would take {needed / 2**30:.0f} GiB, over half the memory: lower pool_size")
     description = f"{_count(training)} for training, {_count(validation)} for validation"
     return Dataset(training, validation, recipe, density, description)
@@ -121,10 +119,12 @@ def _read_shape(name: str, path: Path, size: int, spill: Spill) -> Shape:
             return Mesh(name, spill.add(vertices.astype(np.float32)), spill.add(triangles.astype(np.int32)))
 
     points = _measured_points(io.read(path))
-    if len(points) < BROOD * size:
-        raise PcupError(f"{path}: {len(points):,} distinct points are fewer than the {BROOD * size:,} of one patch")
+    if len(points) < RATIO_PER_PASS * size:
+        raise PcupError(
+            f"{path}: {len(points):,} distinct points are fewer than the {RATIO_PER_PASS * size:,} of one patch"
+        )
     order = Tree(points).order
-    most = min(CELL, max(-(-len(points) // FEWEST_CELLS), 2 * BROOD * size))
+    most = min(CELL, max(-(-len(points) // FEWEST_CELLS), 2 * RATIO_PER_PASS * size))
     cells = [order[run] for run in spans(len(points), most)]
 
     def describe(rows: torch.Tensor) -> np.ndarray:
@@ -139,8 +139,8 @@ def _measured_points(cloud: Cloud) -> torch.Tensor:
     rows = valid_rows(cloud.xyz)
     if SYNTHETIC in cloud.fields:
         rows &= ~cloud.fields[SYNTHETIC].reshape(len(cloud), -1).any(1)
-    points = torch.from_numpy(cloud.xyz[rows])
-    return points[first_occurrences(points)]
+    xyz = cloud.xyz[rows]
+    return torch.from_numpy(xyz[first_occurrences(xyz)])
 
 
 def _split(root: Path, shapes: list[Shape], share: float) -> tuple[list[Shape], list[Shape]]:
@@ -164,7 +164,7 @@ def _split(root: Path, shapes: list[Shape], share: float) -> tuple[list[Shape], 
     if not validation and isinstance(scan := training[0], Scan) and len(scan.cells) > 1:
         last = max(1, round(share * len(scan.cells)))
         training, validation = [replace(scan, cells=scan.cells[:-last])], [replace(scan, cells=scan.cells[-last:])]
-        warnings.warn(f"{root}: only one scan, so one end of it serves for validation", PcupWarning, stacklevel=2)
+        note(f"{root}: only one scan, so one end of it serves for validation")
     if not (training and validation):
         raise PcupError(f"{root}: too little data to set some aside for validation; two shapes are the least")
     return training, validation
@@ -172,12 +172,11 @@ def _split(root: Path, shapes: list[Shape], share: float) -> tuple[list[Shape], 
 
 def _fitted_to_patches(recipe: Recipe, points: int) -> Recipe:
     """Stored patches allow only so many input points, and sparse ones no surface loss."""
-    size = min(recipe.patch_size, points // BROOD)
+    size = min(recipe.patch_size, points // RATIO_PER_PASS)
     loss = recipe.loss
     if loss.surface and points < SURFACE_DENSITY * size:
         loss = replace(loss, surface=0.0, chamfer=loss.chamfer or 100 * loss.surface)  # of like magnitude
-        message = f"the stored targets have only {points // size} points for each input point: using Chamfer loss"
-        warnings.warn(message, PcupWarning, stacklevel=2)
+        note(f"the stored targets have only {points // size} points for each input point: using Chamfer loss")
     return replace(recipe, patch_size=size, loss=loss)
 
 

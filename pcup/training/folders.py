@@ -3,13 +3,12 @@
 import hashlib
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 
-from pcup.errors import PcupError, PcupWarning
+from pcup.errors import PcupError, note
 from pcup.geometry.mesh import triangle_areas
 
 PARTS = {"train": "train", "test": "test", "val": "validation", "valid": "validation", "validation": "validation"}
@@ -54,4 +53,4 @@ def unit_mesh(path: Path, vertices: np.ndarray, triangles: np.ndarray) -> np.nda
 
 
 def note_skipped(error: PcupError) -> None:
-    warnings.warn(f"skipped {error}", PcupWarning, stacklevel=2)
+    note(f"skipped {error}")

@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from pathlib import Path
 
 from pcup.errors import PcupError
 from pcup.training import run_folder
 from pcup.training.dataset import Dataset
-from pcup.training.record import Record
+from pcup.training.record import Figures, Record
 from pcup.training.stream import training_batches, validation_batches
 from pcup.training.trainer import Trainer
 from pcup.training.validation import validate
@@ -27,29 +29,36 @@ class Loop:
         """To the end, or until `watch`, which sees every step, returns False."""
         record, recipe = self.record, self.recipe
         if not record.before:
-            record.before = record.best = self._validate({"step": 0, "epoch": 0, "seconds": 0})
+            record.before = record.best = self._validate()
+            self._log({"step": 0, "epoch": 0, "seconds": 0}, record.before)
             self._save()  # first, so that a run that has any file can be resumed
         if not record.improved and not record.step:
             run_folder.save_best(self.folder, self.trainer.objective.network, recipe, record)
-        saved = time.monotonic()
-        started = saved - record.seconds
-        batches = training_batches(self.data, record.step, self.trainer.device)
+        with suppress(CancelledError):  # a step or a validation that is cut short has changed nothing
+            self._steps(watch)
+        self._save()
+        run_folder.save_plot(self.folder, record.log)
+
+    def _steps(self, watch: Callable[[Record], bool]) -> None:
+        record, saved = self.record, time.monotonic()
+        started, batches = saved - record.seconds, training_batches(self.data, record.step, self.trainer.device)
+        self._advance()  # the run may have been stopped in the validation after its last step
         while not record.finished and watch(record):
             for name, term in self.trainer.step(next(batches), record.step, record.progress).items():
                 total, count = record.pending.get(name, (0.0, 0))
                 if math.isfinite(value := float(term)):
                     record.pending[name] = [total + value, count + 1]
             record.step, record.seconds = record.step + 1, time.monotonic() - started
-            self._advance(min(1, record.step / self.steps if self.steps else record.seconds / (60 * recipe.minutes)))
-            if time.monotonic() - saved >= recipe.save_seconds:
+            self._advance()
+            if time.monotonic() - saved >= self.recipe.save_seconds:
                 self._save()
                 saved = time.monotonic()
-        self._save()
-        run_folder.save_plot(self.folder, record.log)
 
-    def _advance(self, progress: float) -> None:
+    def _advance(self) -> None:
         record = self.record
+        progress = min(1, record.step / self.steps if self.steps else record.seconds / (60 * self.recipe.minutes))
         logs, validates = (int(progress * n) > int(record.progress * n) for n in (LOG_ROWS, self.recipe.validations))
+        figures = self._validate() if validates else {}
         record.progress = progress
         if not (logs or validates):
             return
@@ -57,20 +66,21 @@ class Loop:
         row["learning_rate"] = float(self.trainer.rate)
         row |= {name: total / count for name, (total, count) in record.pending.items()}
         record.pending = {}
-        if not validates:
-            record.log.append(row)
-        elif self._validate(row)["loss"] < record.best["loss"]:
-            record.best, record.best_step = record.latest, record.step
+        self._log(row, figures)
+        if figures and figures["loss"] < record.best["loss"]:
+            record.best, record.best_step = figures, record.step
             run_folder.save_best(self.folder, self.trainer.objective.network, self.recipe, record)
             self._save()
 
-    def _validate(self, row: dict[str, float]) -> dict[str, float]:
+    def _validate(self) -> Figures:
         figures = validate(self.trainer.objective, self.held_out, self.trainer.device)
         if not math.isfinite(figures["loss"]):
             raise PcupError(f"the network's output is not finite at step {self.record.step}; lower learning_rate")
         self.record.latest = figures
-        self.record.log.append(row | {f"validation_{name}": value for name, value in figures.items()})
         return figures
+
+    def _log(self, row: Figures, validation: Figures) -> None:
+        self.record.log.append(row | {f"validation_{name}": value for name, value in validation.items()})
 
     def _save(self) -> None:
         run_folder.save_last(

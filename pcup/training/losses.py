@@ -6,9 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcup.geometry import neighbours
-from pcup.geometry.blocks import squared_distances
-from pcup.models.grouping import farthest_rows, nearest_rows, take
+from pcup.models import kernels
+from pcup.models.grouping import farthest_rows, nearest_rows, squared_distances, take
 
 HEIGHT_FACTOR = 9.0  # height above a surface point counts tenfold in finding the foot of a new point
 FEET = 4  # nearest surface points among which the CPU seeks that foot
@@ -21,7 +20,7 @@ OVERSHOOT = 1.7  # with plain steps, so few would leave the loss a fifth too low
 def closest(queries: Tensor, points: Tensor, normals: Tensor | None = None) -> Tensor:
     """[B, Q] rows of the nearest points. With normals, a point's own side of a thin wall is the nearer one."""
     queries, points, index = queries.detach(), points.detach(), None
-    if neighbours.has_kernels(points):
+    if kernels.has_kernels(points):
         index = nearest_rows(queries, points, 1 if normals is None else FEET)
         if normals is None:
             return index[..., 0]

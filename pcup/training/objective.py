@@ -5,10 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pcup.geometry.frames import BROOD
 from pcup.models.grouping import flat_rows
-from pcup.models.network import BallNetwork, Network
-from pcup.models.pugan import Discriminator
+from pcup.models.network import RATIO_PER_PASS, BallNetwork, Network
+from pcup.models.published.pugan import Discriminator
 from pcup.training import losses
 from pcup.training.recipe import Loss
 from pcup.training.scanner import Batch
@@ -67,7 +66,7 @@ class Objective(nn.Module):
             return ball.centre + ball.radius * self.network.up_to(ball.into(batch.sparse), stage)
         keep = batch.keep[:, None].expand(-1, size).reshape(-1, 1)
         children = self.network(batch.sparse.flatten(0, 1), flat_rows(batch.neighbours, size), keep)
-        return children.view(patches, BROOD * size, 3)
+        return children.view(patches, RATIO_PER_PASS * size, 3)
 
     def terms(self, dense: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The weighted geometric losses."""

@@ -13,13 +13,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcup.geometry import frames
-from pcup.geometry.blocks import squared_distances
-from pcup.geometry.frames import BROOD, SPACING_NEIGHBOURS
 from pcup.geometry.mesh import sample_random, triangle_areas
-from pcup.geometry.surface import Surface
-from pcup.training.dice import Dice
+from pcup.geometry.surface import SPACING_NEIGHBOURS, Surface
+from pcup.models.grouping import squared_distances
+from pcup.models.local.features import build_graph
+from pcup.models.network import RATIO_PER_PASS
 from pcup.training.patch_file import read_patches
+from pcup.training.random import Random
 from pcup.training.recipe import Scanner
 from pcup.training.spill import Spilled
 
@@ -40,7 +40,7 @@ class Patch(NamedTuple):
 def with_normals(points: Tensor) -> Tensor:
     """[N, 3] distinct points -> [N, 7] float32: position, estimated normal, and the local spacing."""
     surface, rows = Surface.of(points.double())
-    graph = frames.build_graph(surface.points, surface.neighbours)
+    graph = build_graph(surface.points, surface.neighbours)
     heights = graph.edges[:, :SPACING_NEIGHBOURS, 2].square().mean(1, keepdim=True)
     normals = graph.frame[:, 2] / (1 + (heights / ROUGH**2) ** 2)  # foliage has no tangent plane
     table = torch.cat([surface.points, normals, graph.scale / NEIGHBOUR_DISTANCE], 1).float()
@@ -60,11 +60,11 @@ class Mesh:
     def patches_an_epoch(self, size: int) -> float:
         return PATCHES_A_MESH
 
-    def cut(self, patches: int, size: int, scanner: Scanner, dice: Dice) -> list[Patch]:
-        vertices = self.vertices.load() @ (np.eye(3) + scanner.stretch * dice.numpy.normal(size=(3, 3)))
+    def cut(self, patches: int, size: int, scanner: Scanner, random: Random) -> list[Patch]:
+        vertices = self.vertices.load() @ (np.eye(3) + scanner.stretch * random.numpy.normal(size=(3, 3)))
         triangles = self.triangles.load()
-        inputs = int(np.clip(dice.numpy.lognormal(math.log(TYPICAL_POINTS), 0.8), size, MOST_POINTS))
-        positions, faces = sample_random(vertices, triangles, MESH_DENSITY * inputs, dice.numpy)
+        inputs = int(np.clip(random.numpy.lognormal(math.log(TYPICAL_POINTS), 0.8), size, MOST_POINTS))
+        positions, faces = sample_random(vertices, triangles, MESH_DENSITY * inputs, random.numpy)
         spacing = math.sqrt(triangle_areas(vertices, triangles).sum() / inputs)
         a, b, c = torch.from_numpy(vertices[triangles.T])
         normals = F.normalize(torch.linalg.cross(b - a, c - a), dim=-1, eps=1e-300).float()
@@ -74,9 +74,9 @@ class Mesh:
         cut = []
         for seed in surface[:patches]:
             hidden = None
-            if dice.chance(scanner.one_sided):
-                hidden = normals @ F.normalize(seed[3:] + 0.6 * dice.normal(3), dim=0) < 0.1
-            cut.append(Patch(_around(surface, seed[:3], MESH_DENSITY * size, 1.0, hidden, scanner, dice)))
+            if random.chance(scanner.one_sided):
+                hidden = normals @ F.normalize(seed[3:] + 0.6 * random.normal(3), dim=0) < 0.1
+            cut.append(Patch(_around(surface, seed[:3], MESH_DENSITY * size, 1.0, hidden, scanner, random)))
         return cut
 
 
@@ -92,15 +92,15 @@ class Scan:
     def patches_an_epoch(self, size: int) -> float:
         return sum(cell.shape[0] for cell in self.cells) / size
 
-    def cut(self, patches: int, size: int, scanner: Scanner, dice: Dice) -> list[Patch]:
-        cell = torch.from_numpy(self.cells[dice.numpy.integers(len(self.cells))].load())
+    def cut(self, patches: int, size: int, scanner: Scanner, random: Random) -> list[Patch]:
+        cell = torch.from_numpy(self.cells[random.numpy.integers(len(self.cells))].load())
         cut = []
-        for seed in cell[dice.numpy.integers(len(cell), size=patches)]:
-            count = min(len(cell), int(size * dice.log_uniform(BROOD, SCAN_DENSITY)))
+        for seed in cell[random.numpy.integers(len(cell), size=patches)]:
+            count = min(len(cell), int(size * random.log_uniform(RATIO_PER_PASS, SCAN_DENSITY)))
             thinning = math.sqrt(count / size)
-            table = _around(cell, seed[:3], count, thinning * float(seed[6]), None, scanner, dice)
+            table = _around(cell, seed[:3], count, thinning * float(seed[6]), None, scanner, random)
             table[:, :3] /= thinning * table[:, 6].mean()
-            cut.append(Patch(table[dice.order(count), :6]))
+            cut.append(Patch(table[random.order(count), :6]))
         return cut
 
 
@@ -121,8 +121,8 @@ class Stored:
     def patches_an_epoch(self, size: int) -> float:
         return len(self.rows)
 
-    def cut(self, patches: int, size: int, scanner: Scanner, dice: Dice) -> list[Patch]:
-        rows = np.sort(dice.numpy.choice(self.rows, min(patches, len(self.rows)), replace=False))
+    def cut(self, patches: int, size: int, scanner: Scanner, random: Random) -> list[Patch]:
+        rows = np.sort(random.numpy.choice(self.rows, min(patches, len(self.rows)), replace=False))
         targets, inputs = read_patches(self.path, rows, size)
         cut = []
         for row, target in enumerate(torch.from_numpy(targets)):
@@ -131,31 +131,31 @@ class Stored:
             spacing = table[:, 6].mean() * math.sqrt(len(target) / size)
             normals = F.normalize(target[:, 3:6].float(), dim=-1) if target.shape[1] >= 6 else table[:, 3:6]
             even = None if inputs is None else (torch.from_numpy(inputs[row, :, :3]) - centre).float() / spacing
-            cut.append(Patch(torch.cat([table[:, :3] / spacing, normals], 1)[dice.order(len(table))], even))
+            cut.append(Patch(torch.cat([table[:, :3] / spacing, normals], 1)[random.order(len(table))], even))
         return cut
 
 
 Shape = Mesh | Scan | Stored
 
 
-def wire_patch(size: int, density: int, dice: Dice) -> Patch:
+def wire_patch(size: int, density: int, random: Random) -> Patch:
     """Four thin curved wires, so that a lone line of points stays a line."""
     steps = size * density // 4
-    phase = 6 * torch.linspace(0, 1, steps)[:, None] + dice.uniform(0, 6, 4, 1, 3)
-    bend = dice.log_uniform(0.02, 2, 4, 1, 1) * phase.sin()
-    tangent = F.normalize(F.normalize(dice.normal(4, 1, 3), dim=-1) + bend, dim=-1)
+    phase = 6 * torch.linspace(0, 1, steps)[:, None] + random.uniform(0, 6, 4, 1, 3)
+    bend = random.log_uniform(0.02, 2, 4, 1, 1) * phase.sin()
+    tangent = F.normalize(F.normalize(random.normal(4, 1, 3), dim=-1) + bend, dim=-1)
     axis = tangent.cumsum(1) * 0.6 / density
-    normals = F.normalize(torch.linalg.cross(tangent, dice.normal(4, steps, 3)), dim=-1)
-    points = axis - axis.mean(1, keepdim=True) + 6 * dice.normal(4, 1, 3) + 0.02 * normals
-    return Patch(torch.cat([points, normals], -1).flatten(0, 1)[dice.order(4 * steps)])
+    normals = F.normalize(torch.linalg.cross(tangent, random.normal(4, steps, 3)), dim=-1)
+    points = axis - axis.mean(1, keepdim=True) + 6 * random.normal(4, 1, 3) + 0.02 * normals
+    return Patch(torch.cat([points, normals], -1).flatten(0, 1)[random.order(4 * steps)])
 
 
 def _around(
-    table: Tensor, seed: Tensor, count: int, spacing: float, hidden: Tensor | None, scanner: Scanner, dice: Dice
+    table: Tensor, seed: Tensor, count: int, spacing: float, hidden: Tensor | None, scanner: Scanner, random: Random
 ) -> Tensor:
     """The `count` rows nearest to `seed`, centred on it. Hidden rows and a hole are left out if enough remain."""
-    if dice.chance(scanner.holes):
-        centre, radius = seed + 3 * spacing * dice.normal(3), spacing * dice.uniform(2, 6)
+    if random.chance(scanner.holes):
+        centre, radius = seed + 3 * spacing * random.normal(3), spacing * random.uniform(2, 6)
         hole = squared_distances(centre[None], table[:, :3])[0] < radius**2
         hidden = hole if hidden is None else hidden | hole
     squares = squared_distances(seed[None], table[:, :3])[0]

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -15,11 +14,12 @@ import torch
 from pcup import io
 from pcup.errors import PcupError
 from pcup.geometry.fps import farthest
-from pcup.geometry.frames import BROOD
 from pcup.geometry.mesh import sample_poisson
 from pcup.geometry.neighbours import Tree
 from pcup.io.mesh import SUFFIXES, read_mesh
-from pcup.threads import parallel_map, thread_limit
+from pcup.models.network import RATIO_PER_PASS
+from pcup.runtime.scratch import locked_scratch, scratch_beside
+from pcup.runtime.threads import parallel_map, thread_limit
 from pcup.training.folders import held_out, list_files, note_skipped, part_of, unit_mesh
 from pcup.training.patch_file import FORMAT_VERSION, PatchWriter
 
@@ -28,7 +28,7 @@ PATCH = 256
 MESH_POINTS = 2500  # input points on a whole training mesh, as in PU1K
 PATCHES_A_SAMPLING = 25  # more would show the same points again and again
 TEST_SIZES = (256, 2048)
-PATCH_FILE = f"poisson_{PATCH}_poisson_{BROOD * PATCH}.h5"
+PATCH_FILE = f"poisson_{PATCH}_poisson_{RATIO_PER_PASS * PATCH}.h5"
 AT_ONCE = 16  # meshes
 
 
@@ -57,8 +57,8 @@ def prepare(
 
     output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".pcup-", dir=output.parent) as scratch, thread_limit(threads):
-        root, split = Path(scratch, "data"), dict[str, str]()
+    with locked_scratch(scratch_beside(output), output) as scratch, thread_limit(threads):
+        root, split = scratch.temporary / "data", dict[str, str]()
         (root / "train").mkdir(parents=True)
 
         def work(name: str) -> list[np.ndarray] | PcupError:
@@ -91,14 +91,16 @@ def prepare(
             (root / "train" / PATCH_FILE).unlink()
         about = {"format_version": FORMAT_VERSION, "patches_a_mesh": patches, "seed": seed, "split": split}
         (root / "dataset.json").write_text(json.dumps(about, indent=1) + "\n")
-        root.replace(output)
+        if output.exists():
+            output.rmdir()  # it is empty, but Windows renames nothing onto a folder
+        root.rename(output)
     return counts["train"], counts["test"]
 
 
 def cut_pairs(vertices: np.ndarray, triangles: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Inputs [count, 256, 3] and targets [count, 1024, 3]: independent samplings around the same FPS seeds."""
     samplings = -(-count // PATCHES_A_SAMPLING)
-    inputs, targets, seeds = np.empty((count, PATCH, 3)), np.empty((count, BROOD * PATCH, 3)), None
+    inputs, targets, seeds = np.empty((count, PATCH, 3)), np.empty((count, RATIO_PER_PASS * PATCH, 3)), None
     for first in range(samplings):
         for patches in (targets, inputs):
             size = patches.shape[1]
@@ -129,7 +131,7 @@ def _write_test_shape(
         return folder.joinpath(*parts)
 
     for size in TEST_SIZES:
-        for kind, count in (("input", size), ("gt", BROOD * size)):
+        for kind, count in (("input", size), ("gt", RATIO_PER_PASS * size)):
             points = sample_poisson(vertices, triangles, count, rng)[0].astype(np.float32)
             io.write(target(f"input_{size}", f"{kind}_{count}", f"{label}.xyz"), points)
     with target("original_meshes", f"{label}.off").open("w") as file:

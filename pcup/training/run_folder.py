@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from pcup.atomic import replacing
 from pcup.errors import PcupError
 from pcup.models.checkpoint import load_checkpoint, reading, save_model
 from pcup.models.network import Network
+from pcup.runtime.atomic import replacing
 from pcup.training.recipe import Recipe
 from pcup.training.record import Figures, Record
 

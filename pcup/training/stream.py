@@ -5,13 +5,13 @@ from itertools import count
 
 import torch
 
-from pcup.threads import parallel_map
+from pcup.runtime.threads import parallel_map
 from pcup.training.dataset import Dataset
-from pcup.training.dice import Dice
 from pcup.training.patches import PER_CUT, Patch, Shape, Stored, wire_patch
+from pcup.training.random import Random
 from pcup.training.scanner import Batch, Pool, scan
 
-CUTTING, SHUFFLING, SCANNING, VALIDATING = range(4)  # parts of the dice's keys
+CUTTING, SHUFFLING, SCANNING, VALIDATING = range(4)  # parts of the random numbers' keys
 GPU_DRAW = 1024  # patches that a GPU scans at once, since its FPS takes as long for few as for many
 CPU_DRAWS = 8  # batches that the CPU's threads share
 
@@ -26,13 +26,13 @@ def cut_pool(data: Dataset, shapes: list[Shape], patches: int, key: tuple[int, .
     )
 
     def fill(first: int) -> None:
-        dice, cut = Dice(*key, first), list[Patch]()
+        random, cut = Random(*key, first), list[Patch]()
         while len(cut) < per_cut:
-            shape = shapes[dice.numpy.choice(len(shapes), p=odds)]
-            cut += shape.cut(per_cut - len(cut), size, settings, dice)
+            shape = shapes[random.numpy.choice(len(shapes), p=odds)]
+            cut += shape.cut(per_cut - len(cut), size, settings, random)
         for row, patch in zip(range(first, patches), cut, strict=False):
-            if not isinstance(shape, Stored) and dice.chance(settings.wires):
-                patch = wire_patch(size, data.density, dice)
+            if not isinstance(shape, Stored) and random.chance(settings.wires):
+                patch = wire_patch(size, data.density, random)
             pool.surface[row] = patch.surface.repeat(-(-width // len(patch.surface)), 1)[:width]
             pool.distinct[row] = min(width, len(patch.surface))
             if patch.even is not None:
@@ -53,15 +53,15 @@ def _from_pool(data: Dataset, number: int, steps: int, skip: int, device: torch.
     recipe, on_cuda = data.recipe, device.type == "cuda"
     home = device if on_cuda else torch.device("cpu")
     pool = Pool(*(t.to(home) for t in cut_pool(data, data.training, recipe.pool_size, (recipe.seed, CUTTING, number))))
-    dice = Dice(recipe.seed, SHUFFLING, number, device=home)
-    order = torch.cat([dice.order(recipe.pool_size) for _ in range(recipe.pool_reuse)])[: steps * recipe.batch_size]
+    random = Random(recipe.seed, SHUFFLING, number, device=home)
+    order = torch.cat([random.order(recipe.pool_size) for _ in range(recipe.pool_reuse)])[: steps * recipe.batch_size]
     per_draw = max(1, GPU_DRAW // recipe.batch_size) if on_cuda else 1
     with_target = bool(recipe.loss.chamfer or recipe.loss.emd or recipe.loss.adversarial)
 
     def draw(step: int) -> list[Batch]:
         rows = order[step * recipe.batch_size : (step + per_draw) * recipe.batch_size]
-        dice = Dice(recipe.seed, SCANNING, number, step, device=home)
-        scanned = scan(Pool(*(t.index_select(0, rows) for t in pool)), recipe, dice, with_target)
+        random = Random(recipe.seed, SCANNING, number, step, device=home)
+        scanned = scan(Pool(*(t.index_select(0, rows) for t in pool)), recipe, random, with_target)
         return split(scanned, recipe.batch_size)[max(0, skip - step) :]
 
     draws, together = range(skip - skip % per_draw, steps, per_draw), 1 if on_cuda else CPU_DRAWS
@@ -76,7 +76,7 @@ def validation_batches(data: Dataset) -> list[Batch]:
 
     def draw(first: int) -> Batch:
         some = Pool(*(t[first : first + 4] for t in pool))
-        batch = scan(some, data.recipe, Dice(VALIDATING, SCANNING, first), with_target=True)
+        batch = scan(some, data.recipe, Random(VALIDATING, SCANNING, first), with_target=True)
         return batch._replace(zoom=torch.ones_like(batch.zoom))
 
     return parallel_map(draw, range(0, len(pool.distinct), 4))

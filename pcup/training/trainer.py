@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pcup.models.network import Network
-from pcup.threads import parallel_map
+from pcup.runtime.threads import parallel_map
 from pcup.training.cuda_graph import Replayed
 from pcup.training.objective import Objective
 from pcup.training.optimisers import make_optimisers

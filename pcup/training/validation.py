@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pcup.threads import parallel_map
+from pcup.runtime.threads import parallel_map
 from pcup.training import losses
 from pcup.training.objective import Ball, Objective
 from pcup.training.scanner import Batch

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from shapes import distances, sphere
 
 import pcup
 from pcup.cli import main
+from pcup.files.tasks import read_scan
 
 
 @pytest.fixture(autouse=True)
@@ -130,13 +132,46 @@ def test_options_reach_the_pipeline():
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_info_shows_how_each_field_is_treated_and_the_options_change_that():
+    pcup.write(
+        "a.csv", pcup.Cloud(3 * sphere(60) + 9, {"intensity": np.linspace(0, 1, 60), "yaw": np.linspace(0, 6, 60)})
+    )
+    assert run("info a.csv").stdout.split()[-6:] == [
+        "intensity",
+        "(float64):",
+        "blended",
+        "yaw",
+        "(float64):",
+        "copied",
+    ]
+    assert run("info a.csv --copy intensity --blend yaw").stdout.split()[-4::3] == ["copied", "blended"]
+    run("upsample a.csv -o b.csv --copy intensity --blend yaw")
+    assert [len(set(pcup.read("b.csv").fields[name])) > 60 for name in ("intensity", "yaw")] == [False, True]
+
+
+def test_each_file_of_a_folder_is_charged_with_its_own_time(monkeypatch):
+    clock = [0]
+
+    def read(request, store, file):
+        clock[0] += 10 * int(file.source.stem)
+        return read_scan(request, store, file)
+
+    Path("in").mkdir()
+    for number in (1, 2, 3):
+        pcup.write(f"in/{number}.ply", sphere(50))
+    monkeypatch.setattr("pcup.files.tasks.read_scan", read)
+    monkeypatch.setattr("pcup.files.runs.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    lines = run("upsample in -o out --threads 1").stdout.splitlines()
+    assert [line.rpartition(" in ")[2] for line in lines] == ["10.0 s", "20.0 s", "30.0 s"]
+
+
 def test_info_and_models():
     np.savetxt("[b]\x1b.xyz", [[0, 0, 0, 1], [2, 0, 0, 1], [4, 0, 0, 1], [4, 0, 0, 1], [np.nan, 0, 0, 1]])
     lines = run(["info", "[b]\x1b.xyz"]).stdout.splitlines()
     assert lines[:2] == [r"file     [b]\x1b.xyz", "points   5 (1 non-finite, 1 duplicates)"]
     assert lines[2].split()[:4] == ["x", "0.0000", "to", "4.0000"]
     assert lines[5].startswith("spacing  2 ")
-    assert "column4" in lines[6]
+    assert lines[6] == "fields   column4 (int32): copied"
     assert [line.split()[0] for line in run("models").stdout.splitlines()[1:]] == ["pugcn", "pugcn-fast", "pugcn-paper"]
 
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 from shapes import grid, sphere
 
-from pcup.geometry import frames
 from pcup.geometry.moments import moments
 from pcup.geometry.normals import oriented_normals
 from pcup.geometry.surface import Surface
-from pcup.geometry.validity import valid_rows
+from pcup.io.validity import valid_rows
+from pcup.models.local import features as frames
 
 
 def test_frames_on_a_sphere_are_orthonormal_and_face_its_centre():
@@ -30,12 +30,23 @@ def test_kernels_match_their_twins(k, as_on_a_gpu):
         children = frames.place_children(surface.points, graph, offsets)
         index = frames.child_neighbours(children, graph, k).sort().values.long()
         edges = frames.child_edges(children, graph, index)
-        return *graph[1:], children - 4e6, index, edges, *moments(surface, torch.arange(0, 500, 3))
+        return *graph[1:], children - 4e6, index, edges
 
     fast = everything()
     as_on_a_gpu()
     for ours, plain in zip(fast, everything(), strict=True):
         assert ((ours - plain).abs() < 1e-3).float().mean() > 0.998  # near-ties may fall either way
+
+
+def test_moments_are_those_of_each_point_with_its_nearest():
+    surface, _ = Surface.of(torch.tensor(sphere(300) + 4e6))
+    mean, covariance = moments(surface, torch.tensor([7, 200]))
+    for column, row in enumerate([7, 200]):
+        offsets = (surface.points - surface.points[row]).numpy() / float(surface.spacing[row])
+        offsets = offsets[np.linalg.norm(offsets, axis=1).argsort()]
+        for size, count in enumerate([5, 9, 17, 31]):
+            np.testing.assert_allclose(mean[:, size, column], offsets[:count].mean(0), atol=1e-5)
+            np.testing.assert_allclose(covariance[:, :, size, column], np.cov(offsets[:count].T, ddof=0), atol=1e-5)
 
 
 def test_normals_point_out_of_a_torus_and_a_thin_box():
@@ -55,10 +66,9 @@ def test_an_open_surface_faces_the_sensor_or_the_sky(shift, facing):
     assert (oriented_normals(grid(30, 30) + shift)[:, 2] * facing).min() > 0.99
 
 
-@pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
-def test_valid_rows(convert):
+def test_valid_rows():
     points, origin = sphere(100), np.zeros((1, 3))
-    assert valid_rows(convert(np.r_[points, origin])).all()
-    assert valid_rows(convert(np.r_[points, origin, points, origin])).all()
-    assert valid_rows(convert(np.r_[points, origin, origin, [[np.nan, 0, 0], [1, -np.inf, 1]]])).sum() == 100
-    assert valid_rows(convert(np.r_[points, points, origin.repeat(70, 0)])).sum() == 200
+    assert valid_rows(np.r_[points, origin]).all()
+    assert valid_rows(np.r_[points, origin, points, origin]).all()
+    assert valid_rows(np.r_[points, origin, origin, [[np.nan, 0, 0], [1, -np.inf, 1]]]).sum() == 100
+    assert valid_rows(np.r_[points, points, origin.repeat(70, 0)]).sum() == 200

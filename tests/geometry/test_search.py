@@ -1,16 +1,15 @@
 import numpy as np
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from shapes import plain_fps, sphere
 
-from pcup.geometry import blocks, fps
+from pcup.geometry import fps
 from pcup.geometry.duplicates import first_occurrences
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import Surface
-from pcup.threads import thread_limit
+from pcup.runtime.threads import thread_limit
 
 LAYOUTS = {
     "cube": lambda random, n: random.random((n, 3)),
@@ -35,15 +34,6 @@ def check_search(points, queries, k):
 def test_search_agrees_with_scipy(layout, count, k, seed):
     points = LAYOUTS[layout](np.random.default_rng(seed), count + 50)
     check_search(points[:count], points[-200:], min(k, count))
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("count", "k"), [(3, 3), (700, 1), (3000, 31), (1000, 256)])
-def test_the_gpu_search_agrees_with_scipy(layout, count, k, as_on_a_gpu, monkeypatch):
-    as_on_a_gpu()
-    monkeypatch.setattr(blocks, "PAIRS", 1 << 17)
-    points = LAYOUTS[layout](np.random.default_rng(0), count + 100)
-    check_search(points[:count], points[-900:], k)
 
 
 def test_a_tree_built_on_two_threads_is_right():
@@ -72,13 +62,6 @@ def test_fps_is_exact(layout, seed, start, weighted, partly):
     check_fps(layout, seed, start, weighted, partly)
 
 
-@pytest.mark.parametrize("flags", [(0, 0, 0), (1, 0, 1), (0, 1, 0), (1, 1, 1)])
-def test_the_gpu_fps_is_exact(flags, as_on_a_gpu, monkeypatch):
-    as_on_a_gpu()
-    monkeypatch.setattr(fps, "ROUND", 64)
-    check_fps("cube", 3, *flags)
-
-
 def test_fps_picks_no_row_twice_among_duplicates():
     points = torch.tensor(LAYOUTS["ties"](np.random.default_rng(0), 200))
     assert sorted(fps.farthest(points, 200).tolist()) == list(range(200))
@@ -89,7 +72,7 @@ def test_first_occurrences_agree_with_numpy(seed):
     random = np.random.default_rng(seed)
     points = random.integers(-3, 4, (400, 3)) * random.choice([-0.5, 0.5], (400, 3))  # -0.0 too
     expected = np.sort(np.unique(points + 0.0, axis=0, return_index=True)[1])
-    np.testing.assert_array_equal(first_occurrences(torch.tensor(points)).nonzero()[:, 0], expected)
+    np.testing.assert_array_equal(np.flatnonzero(first_occurrences(points)), expected)
 
 
 def test_a_crop_keeps_the_graph_of_its_core_and_stays_inside():

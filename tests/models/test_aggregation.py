@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from pcup.models.aggregation import edge_max, edge_pool
+from pcup.models.kernels.aggregation import edge_max, edge_pool
 from pcup.models.layers import Linear
 
 

@@ -9,11 +9,11 @@ from known_meshes import on_sphere
 from scipy.spatial import KDTree
 
 import pcup
-from pcup.geometry import neighbours
+from pcup import models
 from pcup.models import grouping
 from pcup.models.graph_layers import DynamicBlock, EdgeConv
+from pcup.models.published.upsamplers import UPSAMPLERS, CloneGCN, Duplicate
 from pcup.models.registry import build_network
-from pcup.models.upsamplers import UPSAMPLERS, CloneGCN, Duplicate
 
 
 def parameters(architecture, **settings):
@@ -99,7 +99,7 @@ def test_edge_layers_equal_their_per_edge_definitions():
 def test_grouping_on_either_device(kernels, seed, size):
     points = torch.rand(2, size, 3, generator=torch.Generator().manual_seed(seed))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "has_kernels", lambda tensor: kernels)
+        patch.setattr(models.kernels, "has_kernels", lambda tensor: kernels)
         near = grouping.nearest_rows(points[:, :5], points, 4)
         far = grouping.farthest_rows(points, 5, torch.tensor([size, 6]))
         ball = grouping.ball_rows(points[:, :5], points, 0.3, 100)

@@ -5,9 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcup.models import backward
 from pcup.models.checkpoint import load_model
 from pcup.models.grouping import feature_neighbours
+from pcup.models.kernels import backward
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.sampled_from([16, 24, 50]), st.sampled_from([8, 16]))

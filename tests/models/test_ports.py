@@ -12,8 +12,8 @@ import torch
 from scipy.spatial import KDTree
 from shapes import sphere
 
-from pcup.models.local import LocalConfig, LocalPUGCN
-from pcup.models.paper import PaperConfig, PaperPUGCN
+from pcup.models.local.network import LocalConfig, LocalPUGCN
+from pcup.models.published.paper import PaperConfig, PaperPUGCN
 
 POINTS = sphere(256) * [1, 0.7, 0.4]
 

@@ -3,11 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from known_meshes import grid, on_sphere
-from PIL import Image
 
-from pcup import Cloud, PcupError
+from pcup import Cloud
 from pcup.pictures.camera import Camera, choose_axes, frame
-from pcup.pictures.preview import write_preview
+from pcup.pictures.preview import preview
 from pcup.pictures.render import draw, own_colours
 
 FRONT = Camera(np.eye(3), np.zeros(3), 10, (41, 41))
@@ -61,12 +60,10 @@ def test_an_outlier_does_not_shrink_the_subject():
     assert min(x.min(), y.min()) >= 0 and max(x.max(), y.max()) <= 100 and np.ptp(y) > 60
 
 
-def test_before_is_left_and_after_is_right_even_in_map_coordinates(tmp_path):
+def test_before_is_left_and_after_is_right_even_in_map_coordinates():
     far = np.array([5e5, 5e6, 0])
-    write_preview(
-        tmp_path / "p.png", coloured(on_sphere(500) + far, (0, 255, 0)), coloured(on_sphere(2000) + far, (0, 0, 255))
-    )
-    pixels = np.asarray(Image.open(tmp_path / "p.png"), int)
+    before, after = coloured(on_sphere(500) + far, (0, 255, 0)), coloured(on_sphere(2000) + far, (0, 0, 255))
+    pixels = np.asarray(preview(before, after), int)
     shares = []
     for half, channel in zip(np.array_split(pixels, 2, axis=1), (1, 2), strict=True):
         own = half[..., channel] - half[..., 3 - channel] > 100
@@ -76,17 +73,10 @@ def test_before_is_left_and_after_is_right_even_in_map_coordinates(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("points", [np.zeros((1, 3)), np.ones((50, 3)), np.arange(30.0).reshape(10, 3), 1e-9 * grid(5)])
-def test_degenerate_clouds_are_drawn(points, tmp_path):
-    write_preview(tmp_path / "p.png", Cloud(points), Cloud(np.r_[points, points]))
-    assert ink(Image.open(tmp_path / "p.png")).any()
+def test_degenerate_clouds_are_drawn(points):
+    assert ink(preview(Cloud(points), Cloud(np.r_[points, points]))).any()
 
 
-def test_degrees_are_drawn_as_on_a_map(tmp_path):
+def test_degrees_are_drawn_as_on_a_map():
     hill = Cloud(on_sphere(3000) * [1e-3, 1e-3, 111] + [10, 0, 0], metadata={"crs": "EPSG:4326"})
-    write_preview(tmp_path / "p.png", hill, hill)
-    assert ink(Image.open(tmp_path / "p.png"))[60:600].mean() > 0.25
-
-
-def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(PcupError, match="nowhere"):
-        write_preview(tmp_path / "nowhere/p.png", Cloud(grid(3)), Cloud(grid(6)))
+    assert ink(preview(hill, hill))[60:600].mean() > 0.25

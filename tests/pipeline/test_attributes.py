@@ -4,11 +4,11 @@ from scipy.spatial import KDTree
 from shapes import grid, sphere
 
 import pcup
-from pcup.pipeline.fields import is_measurement
 
 
-def new_points(xyz, **fields):
-    return pcup.upsample(pcup.Cloud(xyz, fields), model="pugcn-fast").select(slice(len(xyz), None))
+def new_points(xyz, metadata=None, options=None, **fields):
+    dense = pcup.upsample(pcup.Cloud(xyz, fields, metadata or {}), model="pugcn-fast", **options or {})
+    return dense.select(slice(len(xyz), None))
 
 
 def test_measurements_are_interpolated_and_keep_their_types():
@@ -70,20 +70,76 @@ def test_points_made_earlier_stay_marked():
     assert twice.fields["synthetic"].tolist() == [0] * 100 + [1] * 300
 
 
+BLENDED = ["scalar_Intensity", "Reflectance (dB)", "near_ir", "red_full", "Temperature_C", "range"]
+COPIED = [
+    "column4",
+    "parcel",
+    "yaw",
+    "aspect",
+    "signal_type",
+    "intensity_class",
+    "range_bin",
+    "GpsTime",
+    "rot_0",
+    "hag",
+]
+
+
+def copies(options=None):
+    """The names of the fields that have only their measured values on the new points."""
+    values = np.random.default_rng(0).random(300)
+    new = new_points(sphere(300), options=options, **dict.fromkeys(BLENDED + COPIED, values))
+    return [name for name in BLENDED + COPIED if np.isin(new.fields[name], values).all()]
+
+
+def test_only_known_measurements_are_blended():
+    assert copies() == COPIED
+
+
+def test_the_user_s_word_overrules_the_name():
+    assert copies({"blend": "Parcel,column4", "copy": ["range"]}) == ["range", *COPIED[2:]]
+
+
 @pytest.mark.parametrize(
-    ("name", "values", "expected"),
+    ("options", "message"),
     [
-        ("scalar_Intensity", [1, 2], True),
-        ("f_dc_0", [0.5, 0.7], True),
-        ("column4", [0.5, 0.7], True),
-        ("column4", [1.0, 7.0], False),
-        ("column5", [1.7e9 + 0.1, 1.7e9], False),
-        ("GpsTime", [0.1, 0.2], False),
-        ("timestamps", [0.1, 0.2], False),
-        ("offset_time", [0.1, 0.2], False),
-        ("ring", [1, 2], False),
-        ("rot_0", [0.5, 0.7], False),
+        ({"blend": "hight"}, "no field 'hight'.*the fields are code, height"),
+        ({"blend": "code"}, "code holds no plain numbers"),
+        ({"blend": "height", "copy": "height"}, "both blended and copied"),
     ],
 )
-def test_which_fields_are_measurements(name, values, expected):
-    assert is_measurement(name, np.array(values)) == expected
+def test_a_choice_that_cannot_be_met_is_refused(options, message):
+    with pytest.raises(pcup.PcupError, match=message):
+        new_points(sphere(50), options=options, code=np.full(50, "GND"), height=np.ones(50))
+
+
+@pytest.mark.parametrize(
+    ("mark", "dtype", "is_declared"),
+    [(-1, "f4", True), (65535, "u2", True), (-9999, "f8", False), (-32768, "i2", False), (-3.4e38, "f4", False)],
+)
+def test_a_no_data_value_is_never_blended(mark, dtype, is_declared):
+    xyz = sphere(400)
+    values = np.where(np.arange(400) % 5, 150 + 50 * xyz[:, 0], mark).astype(dtype)
+    new = new_points(xyz, {"no_data": {"intensity": mark}} if is_declared else {}, intensity=values)
+    known = new.fields["intensity"] != values[0]
+    assert 0.7 < known.mean() < 0.9
+    assert np.abs(new.fields["intensity"][known] - (150 + 50 * new.xyz[known, 0])).max() < 10
+
+
+@pytest.mark.parametrize(
+    ("unit", "dtype", "sensor"), [(1, "f8", (0, 0, 0)), (1000, "u4", (0, 0, 0)), (1, "f4", (5, 4, 6))]
+)
+def test_a_range_agrees_with_the_new_point_s_position(unit, dtype, sensor):
+    xyz = grid(20, 20) * 0.3 + [2, 0, 1]
+    ranges = (unit * np.linalg.norm(xyz - sensor, axis=1) + (0.5 if dtype == "u4" else 0)).astype(dtype)
+    new = new_points(xyz, {"viewpoint": (*sensor, 1, 0, 0, 0)}, range=ranges)
+    assert np.abs(new.fields["range"] / unit - np.linalg.norm(new.xyz - sensor, axis=1)).max() < max(
+        1e-6, (unit > 1) / unit
+    )
+
+
+def test_each_field_keeps_its_own_values():
+    xyz = sphere(400)
+    new = new_points(xyz, red=xyz[:, 0], label=xyz[:, 2] > 0, green=xyz[:, 1], blue=xyz[:, 2], tag=xyz[:, 0] > 0)
+    assert np.abs(np.c_[new.fields["red"], new.fields["green"], new.fields["blue"]] - new.xyz).max() < 0.1
+    assert np.mean(np.c_[new.fields["tag"], new.fields["label"]] == (new.xyz[:, ::2] > 0)) > 0.95

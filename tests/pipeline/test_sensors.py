@@ -41,14 +41,6 @@ def test_new_points_fill_the_ground_between_rings(options):
     assert 4.95 < np.hypot(*dense[:, :2].T).min() < np.hypot(*dense[:, :2].T).max() < radii[-1] + 0.05
 
 
-def test_the_gpu_path_fills_between_rings_too(as_on_a_gpu):
-    xyz = rings([5, 6, 7.2, 8.5], 300)
-    between = rings([5.5, 6.6, 7.8])
-    expected = distances(between, pcup.upsample(xyz)).mean()
-    as_on_a_gpu()
-    assert distances(between, pcup.upsample(xyz)).mean() == pytest.approx(expected, rel=0.1)
-
-
 @pytest.mark.parametrize("wires", [1, 3, 5])
 def test_power_lines_stay_lines(wires):
     def sag(x):
@@ -64,7 +56,7 @@ def test_power_lines_stay_lines(wires):
 
 
 @pytest.mark.parametrize("options", [{}, {"ratio": 16}, {"even": True}, {"model": "pugcn-paper"}])
-def test_outliers_are_kept_and_breed_nothing(options):
+def test_outliers_are_kept_and_get_no_new_points(options):
     xyz = np.r_[sphere(800), [[0, 0, 1.8], [3, 3, 3], [0.1, 0, 0], [-40, 0, 0]]]
     dense = pcup.upsample(xyz, **options)
     assert len(dense) == options.get("ratio", 4) * 804
@@ -86,7 +78,7 @@ def survey():
     return pcup.Cloud(xyz, {"classification": classes, "withheld": np.repeat([0, 0, 0, 1], 225)})
 
 
-def test_noise_and_withheld_points_breed_nothing():
+def test_noise_and_withheld_points_get_no_new_points():
     dense = pcup.upsample(survey())
     assert len(dense) == 3600
     assert set(dense.fields["classification"][900:]) == {2, 5}
@@ -94,7 +86,7 @@ def test_noise_and_withheld_points_breed_nothing():
 
 
 @pytest.mark.parametrize(("denoise", "kept"), [(False, 900), (True, 675)])
-def test_only_the_chosen_classes_breed(denoise, kept):
+def test_only_the_chosen_classes_get_new_points(denoise, kept):
     dense = pcup.upsample(survey(), only_classes=[2], denoise=denoise)
     assert dense.fields["synthetic"].tolist() == [0] * kept + [1] * (3600 - kept)
     assert set(dense.fields["classification"][kept:]) == {2}

@@ -8,14 +8,14 @@ from shapes import distances, gaps, grid, off_sphere, plain_fps, sphere
 
 import pcup
 from pcup.models.checkpoint import load_model
-from pcup.pipeline import inference, regions
+from pcup.pipeline.steps import regions
 
 FAST = load_model("pugcn-fast")
 
 
 @pytest.fixture
 def small_regions(monkeypatch):
-    monkeypatch.setattr(regions, "CPU_REGION", 500)
+    monkeypatch.setattr(regions, "REGION_POINTS", 500)
 
 
 @pytest.mark.parametrize("model", ["pugcn", "pugcn-fast", "pugcn-paper"])
@@ -64,7 +64,7 @@ def test_a_plane_stays_a_plane_and_a_line_a_line(model, mess, rank, count):
     assert np.linalg.matrix_rank(dense - dense.mean(0), tol=1e-5) == rank
 
 
-def test_invalid_rows_are_dropped_and_duplicates_breed_once():
+def test_invalid_rows_are_dropped_and_duplicates_count_as_one_source():
     xyz = sphere(400)
     messy = np.r_[xyz[:100], [[np.nan, 0, 1], [np.inf, 1, 1]], np.zeros((300, 3)), xyz[100:], xyz[:1].repeat(100, 0)]
     dense = pcup.upsample(messy, model=FAST)
@@ -83,8 +83,7 @@ def test_units_and_position_do_not_matter():
 
 @pytest.mark.parametrize("options", [{}, {"ratio": 2.5}, {"even": True}, {"model": "pugcn-paper", "ratio": 2}])
 def test_the_bytes_do_not_depend_on_the_threads(options, monkeypatch):
-    monkeypatch.setattr(regions, "CPU_REGION", 300)
-    monkeypatch.setattr("pcup.pipeline.job.CPU_REGION", 300)
+    monkeypatch.setattr(regions, "REGION_POINTS", 300)
     before = torch.get_num_threads()
     one, two = (pcup.upsample(sphere(600), **{"model": FAST, **options}, threads=n).tobytes() for n in (1, 2))
     assert one == two
@@ -94,7 +93,7 @@ def test_the_bytes_do_not_depend_on_the_threads(options, monkeypatch):
 def test_patch_and_region_borders_do_not_show(monkeypatch):
     xyz = sphere(4000)
     whole, patched = pcup.upsample(xyz, model=FAST), pcup.upsample(xyz, model=FAST, patch_size=256)
-    monkeypatch.setattr(regions, "CPU_REGION", 500)
+    monkeypatch.setattr(regions, "REGION_POINTS", 500)
     for dense in patched, pcup.upsample(xyz, model=FAST):
         assert np.quantile(distances(dense, whole), 0.999) < 0.1 * gaps(xyz).mean()
         assert off_sphere(dense).mean() < 1.02 * off_sphere(whole).mean()
@@ -144,38 +143,6 @@ def test_the_paper_model_with_denoise_is_the_published_pipeline():
     assert np.quantile(distances(dense, merged[plain_fps(merged, 2800)]), 0.99) < 1e-5
 
 
-@pytest.mark.parametrize("options", [{}, {"ratio": 2.5}, {"ratio": 9}, {"even": True}, {"model": "pugcn-paper"}])
-def test_the_gpu_path_matches_the_cpu_path(options, as_on_a_gpu):
-    xyz, options = np.r_[sphere(300), grid(10, 10) / 5 + 2], {"model": FAST, **options}
-    expected = pcup.upsample(xyz, **options)
-    as_on_a_gpu()
-    dense = pcup.upsample(xyz, **options)
-    assert dense.shape == expected.shape
-    assert np.quantile(distances(dense, expected), 0.8) < 1e-3
-
-
-def test_reduced_precision_hardly_moves_the_points(as_on_a_gpu, monkeypatch):
-    expected = pcup.upsample(sphere(500), model=FAST)
-    as_on_a_gpu()
-    monkeypatch.setattr(inference.devices, "reduced_precision", lambda device: torch.autocast("cpu", torch.bfloat16))
-    assert 0 < distances(pcup.upsample(sphere(500), model=FAST), expected).mean() < 0.02 * gaps(sphere(500)).mean()
-
-
-def test_running_out_of_memory_shrinks_the_batch():
-    network, room = load_model("pugcn-fast"), 2048
-
-    def refuse(module, arguments):
-        if len(arguments[0]) > room:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-
-    network.register_forward_pre_hook(refuse)
-    dense = pcup.upsample(sphere(4000), model=network)
-    assert distances(dense, pcup.upsample(sphere(4000), model=FAST)).mean() < 1e-4
-    room = 0
-    with pytest.raises(pcup.PcupError, match="out of memory"):
-        pcup.upsample(sphere(400), model=network)
-
-
 def test_the_result_is_of_the_kind_given():
     xyz = sphere(100)
     for given_points in xyz, xyz.astype(np.float32), torch.tensor(xyz), torch.tensor(xyz).float().requires_grad_():
@@ -187,6 +154,23 @@ def test_the_result_is_of_the_kind_given():
     assert (estimated[:, :3] * estimated[:, 3:]).sum(1).min() > 0.95
 
 
+def test_a_masked_array_s_hidden_values_are_not_used():
+    table = np.ma.masked_array(np.c_[sphere(200), np.linspace(1, 2, 200)])
+    table[:10, 2], table[10:20, 3] = 7, 99
+    table[:10, 2] = table[10:20, 3] = np.ma.masked
+    dense = pcup.upsample(table, model=FAST, blend="column4")
+    assert len(dense) == 760 and off_sphere(dense.data[:, :3]).max() < 0.1
+    assert dense[:, 3].max() <= 2 and dense.mask[:190, 3].tolist() == [True] * 10 + [False] * 180
+    cloud = pcup.Cloud(table[:, :3], {"label": np.ma.masked_equal(np.arange(200) % 3, 2)})
+    labels = pcup.upsample(cloud, model=FAST).fields["label"]
+    assert len(labels) == 760 and set(labels[~np.isnan(labels)]) == {0, 1}
+
+
+def test_the_seed_picks_other_points_and_the_same_seed_the_same():
+    first, again, other = (pcup.upsample(sphere(300), 2, model=FAST, denoise=True, seed=seed) for seed in (1, 1, 2))
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
 def test_float32_is_widened_where_it_would_lose_the_new_points():
     xyz = (grid(20, 20) + np.array([5e5, 5e6, 0])).astype(np.float32)
     dense = pcup.upsample(xyz, model=FAST)
@@ -195,8 +179,7 @@ def test_float32_is_widened_where_it_would_lose_the_new_points():
     assert np.quantile(gaps(dense), 0.05) > 0.15
 
 
-def test_progress_rises_to_one(small_regions, monkeypatch):
-    monkeypatch.setattr("pcup.pipeline.job.CPU_REGION", 500)
+def test_progress_rises_to_one(small_regions):
     shares = []
     pcup.upsample(sphere(2000), model=FAST, progress=shares.append)
     assert shares == [0.25, 0.5, 0.75, 1]
@@ -214,7 +197,7 @@ def test_progress_rises_to_one(small_regions, monkeypatch):
         (sphere(50), {"model": "nothing"}, "neither a bundled model"),
         (sphere(50), {"max_gap": 0}, "above 0"),
         (sphere(50), {"only_classes": [2]}, "no field with classes"),
-        (sphere(50) * 1e200, {}, "probably damaged"),
+        (sphere(50) * 1e200, {}, r"no valid points \(50 no-data dropped"),
         (sphere(50).T[:2].T, {}, "shape"),
         (np.ones((9, 3)), {}, "at least 2 distinct"),
         (np.full((9, 3), np.nan), {}, "no valid points"),

@@ -10,7 +10,7 @@ from pcup.models.checkpoint import load_checkpoint, load_model
 from pcup.models.graph_layers import EdgeConv, mlp
 from pcup.models.grouping import feature_neighbours
 from pcup.models.network import BallNetwork
-from pcup.models.upsamplers import UPSAMPLERS
+from pcup.models.published.upsamplers import UPSAMPLERS
 
 NARROW = {"pugcn-paper": {"blocks": 0}, "punet": {}, "3pu": {"k": 8}}
 

@@ -72,3 +72,10 @@ def test_nothing_is_overwritten_or_left_half_done(prepared, meshes, tmp_path):
     with pytest.raises(PcupError, match="none of its meshes"), pytest.warns(PcupWarning, match="flat.off"):
         prepare(tmp_path, tmp_path / "set")
     assert [path.name for path in tmp_path.iterdir()] == ["flat.off"]
+
+
+def test_an_empty_folder_is_filled_by_the_rules_of_windows_and_a_killed_run_s_files_go(meshes, tmp_path, windows_rules):
+    (tmp_path / "set").mkdir()
+    (tmp_path / ".set.pcup-scratch/run-0/data").mkdir(parents=True)
+    assert prepare(meshes / "kind1", tmp_path / "set", patches=1) == (1, 1)
+    assert (tmp_path / "set/dataset.json").is_file() and not list(tmp_path.glob(".*/run-*"))

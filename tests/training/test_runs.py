@@ -18,9 +18,11 @@ from pcup import PcupError
 from pcup.cli import main
 from pcup.models.bundled import BUNDLED, find_checkpoint
 from pcup.models.checkpoint import load_checkpoint
+from pcup.runtime.threads import stop_team
 from pcup.training.api import Observer
 from pcup.training.recipe import read_config
 from pcup.training.start import new_start
+from pcup.training.validation import validate
 
 
 @pytest.fixture
@@ -101,7 +103,7 @@ def test_resuming_is_exact_whatever_the_threads(meshes, tmp_path, small, setting
 @pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_a_signal_leaves_a_run_that_resumes(command, tmp_path, number):
     arguments = command("--model", "pugcn-fast", "--steps", 10**6, "--set", "save_seconds=0", "-o", tmp_path)
-    launch = [sys.executable, "-c", "from pcup.cli import main; main()", *arguments]
+    launch = [sys.executable, "-m", "pcup", *arguments]
     with subprocess.Popen(launch, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "validation:" in line)
         process.send_signal(number)
@@ -110,6 +112,27 @@ def test_a_signal_leaves_a_run_that_resumes(command, tmp_path, number):
         assert (process.returncode, "pcup train --resume" in said, "Traceback" in said) == (130, True, False)
     step = load_checkpoint(tmp_path / "last.safetensors")[1]["record"]["step"]
     assert pcup.train(output=tmp_path, resume=True, observer=Stop(step + 1)).step == step + 1
+
+
+def test_a_run_resumes_by_the_rules_of_windows(meshes, tmp_path, small, windows_rules, monkeypatch):
+    monkeypatch.setattr("pcup.runtime.atomic._OPEN_FILES_ARE_PINNED", True)
+    pcup.train(meshes, tmp_path, model="pugcn-fast", steps=3, observer=Stop(1), **small)
+    assert pcup.train(output=tmp_path, resume=True).step == 3
+
+
+def test_a_run_that_is_stopped_within_a_validation_makes_up_for_it(meshes, tmp_path, small, monkeypatch):
+    def stop_once(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            stop_team()
+        return validate(*arguments)
+
+    calls, settings = [], small | {"model": "pugcn-fast", "steps": 4}
+    whole = pcup.train(meshes, tmp_path / "whole", **settings)
+    monkeypatch.setattr("pcup.training.loop.validate", stop_once)
+    assert not pcup.train(meshes, tmp_path / "cut", **settings).finished
+    resumed = pcup.train(output=tmp_path / "cut", resume=True)
+    assert (resumed.step, resumed.latest, resumed.best_step) == (4, whole.latest, whole.best_step)
 
 
 def test_resuming_refuses_other_data_and_other_settings(meshes, tmp_path, small):

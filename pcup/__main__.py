@@ -1,0 +1,13 @@
+"""The `pcup` program, also as `python -m pcup`."""
+
+from pcup.cli import main
+from pcup.cli.process import end_soon_after_interrupt
+
+
+def run() -> None:
+    end_soon_after_interrupt()
+    main(prog_name="pcup")
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,107 @@
+"""`pcup.upsample`: clouds, arrays and tensors through the pipeline, in memory."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcup.cloud import Cloud
+from pcup.errors import PcupError
+from pcup.io.columns import from_columns, to_columns
+from pcup.io.crs import with_crs
+from pcup.io.numbers import fits
+from pcup.models.bundled import DEFAULT
+from pcup.models.network import Network
+from pcup.pipeline import upsample as pipeline
+from pcup.pipeline.executor import Threads
+from pcup.pipeline.model import Model
+from pcup.pipeline.options import Options
+from pcup.pipeline.select import select_rows
+from pcup.pipeline.tiles.store import Store, row_bytes
+from pcup.runtime.memory import total_memory
+from pcup.runtime.threads import run_on_threads
+
+Points = TypeVar("Points", Cloud, np.ndarray, Tensor)
+
+
+def upsample(
+    cloud: Points,
+    ratio: float | None = None,
+    *,
+    points: int | None = None,
+    model: str | Path | Network = DEFAULT,
+    denoise: bool = False,
+    even: bool = False,
+    max_gap: float | None = None,
+    only_classes: Sequence[int] | None = None,
+    normals: bool = False,
+    blend: str | Sequence[str] = (),
+    copy: str | Sequence[str] = (),
+    crs: str | None = None,
+    patch_size: int | None = None,
+    device: str | torch.device = "auto",
+    seed: int = 0,
+    threads: int | None = None,
+    progress: pipeline.Progress | None = None,
+) -> Points:
+    """Makes a cloud denser: round(ratio x its valid points) points, 4 times by default, or exactly `points`.
+
+    Takes a `Cloud`, or an [N, 3] or [N, 3 + C] array or tensor, and returns the same kind. The measured
+    points come first, unchanged. In a `Cloud`, the field `synthetic` is 1 on the new ones.
+
+    model:    a bundled name, a checkpoint's path or a loaded network.
+    denoise:  regenerate the measured points too.
+    even:     aim at one density everywhere, instead of following the scan's own.
+    max_gap:  no new point lies farther than this from a measured one.
+    only_classes: only points of these classes get new points around them.
+    normals:  add oriented normals `nx`, `ny`, `nz` (three more columns), unless the cloud has its own.
+    blend, copy: names of fields to interpolate, or to copy from the nearest point, whatever pcup would choose.
+    crs:      the coordinate reference system, such as "EPSG:4326", or "none" if all axes share one unit.
+    progress: called with the finished share of the work, from 0 to 1, on another thread.
+    """
+    names = (tuple(given.split(",") if isinstance(given, str) else given) for given in (blend, copy))
+    options = Options(ratio, points, denoise, even, patch_size, seed, max_gap, only_classes, normals, *names)
+    source = _as_cloud(cloud) if crs is None else with_crs(_as_cloud(cloud), crs)
+    chosen = Model(model, device, cloud.device if isinstance(cloud, Tensor) and cloud.is_cuda else None)
+
+    def work() -> Cloud:
+        chosen.check(options)
+        scan = select_rows(source, options, Store())
+        _check_memory(scan.valid, options.output_count(len(scan.valid)))
+        (dense,) = pipeline.upsample([scan], chosen, options, Threads(), Store(), progress)
+        return dense.cloud
+
+    return cast(Points, _like(cloud, run_on_threads(threads, work)))
+
+
+def _as_cloud(cloud: Cloud | np.ndarray | Tensor) -> Cloud:
+    if isinstance(cloud, Cloud):
+        return cloud
+    table = cloud if isinstance(cloud, Tensor) else np.asanyarray(cloud)
+    real = not table.is_complex() if isinstance(table, Tensor) else table.dtype.kind in "iuf"
+    if not real or table.ndim != 2 or table.shape[1] < 3:
+        shape = f"{table.dtype} of the shape {list(table.shape)}"
+        raise PcupError(f"points must be a Cloud, or numbers of the shape [N, 3] or [N, 3 + C], not {shape}")
+    return from_columns(table.detach().cpu().double().numpy() if isinstance(table, Tensor) else table)
+
+
+def _like(given: Cloud | np.ndarray | Tensor, dense: Cloud) -> Cloud | np.ndarray | Tensor:
+    """The dense cloud as the kind of thing that was given. That stays float32 if the new points survive it."""
+    if isinstance(given, Cloud):
+        return dense
+    table = to_columns(dense) if len(dense.fields) > 1 else dense.xyz
+    if isinstance(given, Tensor):
+        is_narrow = given.is_floating_point() and given.itemsize <= 4 and fits(dense.xyz, np.float32)
+        return torch.from_numpy(table.astype(np.float32) if is_narrow or given.is_mps else table).to(given.device)
+    if np.asarray(given).dtype in (np.float16, np.float32) and fits(dense.xyz, np.float32):
+        table = table.astype(np.float32)
+    return np.ma.masked_array(table, np.isnan(table)) if np.ma.isMaskedArray(given) else table
+
+
+def _check_memory(valid: Cloud, total: int) -> None:
+    needed, installed = (2 * total + len(valid)) * (row_bytes(valid) + 1), total_memory()
+    if needed > installed:
+        raise PcupError(f"{total:,} points need {needed / 1e9:.0f} GB of memory; there are {installed / 1e9:.0f} GB")

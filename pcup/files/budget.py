@@ -1,0 +1,86 @@
+"""What a file takes in memory and on disk, and so whether it streams and on how many threads."""
+
+import shutil
+from pathlib import Path
+
+from pcup.errors import PcupError
+from pcup.files.request import File, Request
+from pcup.io.formats import format_of
+from pcup.pipeline.options import DEFAULT_RATIO
+from pcup.pipeline.tiles import limits
+from pcup.runtime.memory import available_memory
+
+# Bytes, as benchmarks/large.py measures them.
+LIBRARIES = 560_000_000
+THREAD = 300_000_000  # for the network and its region
+MEASURED_POINT = 300  # in an open tile: its neighbours, role and place in the trees, and its part of the halo
+OUTPUT_POINT = 64  # while the format converts it
+LEAST_MEMORY = 1 << 30
+
+
+def default_memory() -> int:
+    return max(LEAST_MEMORY, available_memory() // 2)
+
+
+def output_points(request: Request, given: int) -> int:
+    return request.options.points or round(given * (request.options.ratio or DEFAULT_RATIO))
+
+
+def held_in_memory(request: Request, file: File) -> int:
+    """Bytes of the input, its sorted copy and the output."""
+    points, row, reading, _ = file.size
+    return max(
+        points * row + reading, 2 * points * row + output_points(request, points) * (row + max(row, OUTPUT_POINT))
+    )
+
+
+def held_by_thread(request: Request, file: File) -> int:
+    points, row = file.size[:2]
+    new = min(output_points(request, points), limits.TILE_QUOTA)
+    return THREAD + min(points, limits.TILE_POINTS) * (row + MEASURED_POINT) + new * row
+
+
+def affordable_threads(memory: int, shared: int, each: int) -> int:
+    """0 if not even one fits, within the tenth by which these figures may be off."""
+    spare = memory - LIBRARIES - shared
+    return max(spare // each, int(spare + memory // 10 >= each))
+
+
+def fits_in_memory(request: Request, file: File, memory: int) -> bool:
+    """If the file would leave room for far fewer threads, streaming is quicker."""
+    each = held_by_thread(request, file)
+    wanted = 1 if streaming_obstacle(request, file, memory) else min(4, affordable_threads(memory, 0, each) // 2 + 1)
+    return affordable_threads(memory, held_in_memory(request, file), each) >= wanted
+
+
+def streaming_obstacle(request: Request, file: File, memory: int) -> str | None:
+    streamed = format_of(file.destination).streamed
+    if request.options.normals:
+        return "--normals can't stream, since it orients the whole cloud at once"
+    if not streamed or request.encoding not in (None, *streamed):
+        kind = f"{request.encoding} {file.destination.suffix}" if streamed else file.destination.suffix
+        return f"{kind} output can't stream; use .laz, .ply, .pcd or text"
+    if LIBRARIES + file.size.unsplit > memory:
+        return "this kind of file can't be read in parts; LAS, LAZ, text, and binary PLY and PCD without faces can"
+    if not affordable_threads(memory, 0, held_by_thread(request, file)):
+        return f"even a tile of it {_shortage(memory, held_by_thread(request, file))}"
+    return None
+
+
+def check_streams(request: Request, file: File, memory: int) -> None:
+    if obstacle := streaming_obstacle(request, file, memory):
+        held = held_in_memory(request, file) + held_by_thread(request, file)
+        reason = "a mosaic streams" if request.mosaic else f"in memory it {_shortage(memory, held)}"
+        raise PcupError(f"{file.source}: {reason}, but {obstacle}")
+
+
+def _shortage(memory: int, held: int) -> str:
+    return f"needs about {(LIBRARIES + held) / 2**30:,.1f}G of memory, and --memory is {memory / 2**30:,.1f}G"
+
+
+def check_space(path: Path, needed: int) -> None:
+    free = shutil.disk_usage(path.resolve().parent).free
+    if needed > free:
+        raise PcupError(
+            f"{path}: not enough disk space: it needs {needed / 1e6:,.1f} MB, and {free / 1e6:,.1f} MB are free"
+        )

@@ -1,0 +1,75 @@
+"""What is done to one file, here or on a cluster's worker: reading it, writing its result, or the whole job."""
+
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+from pcup.errors import FAILURES, errors_prefixed
+from pcup.files import budget
+from pcup.files.request import File, Request
+from pcup.io import note_left_out, read_lazily, write_into
+from pcup.io.lazy import LazyCloud
+from pcup.pipeline.assemble import Dense
+from pcup.pipeline.executor import Threads
+from pcup.pipeline.model import Model
+from pcup.pipeline.select import Scan, select_rows
+from pcup.pipeline.tiles.store import Store
+from pcup.pipeline.upsample import Progress, upsample
+from pcup.runtime.atomic import replacing
+
+T = TypeVar("T")
+
+LEAST_BYTES_A_POINT = {".laz": 1}  # 12 in the other formats
+PREVIEW_POINTS = 4_000_000
+
+
+class Outcome(NamedTuple):
+    value: Any
+    error: BaseException | None = None
+
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
+
+def attempt(task: Callable[[T], Any], item: T) -> Outcome:
+    """Returns a failure instead of raising it, so that a map goes on."""
+    try:
+        return Outcome(task(item))
+    except FAILURES as error:
+        return Outcome(None, error)
+
+
+def upsample_in_memory(request: Request, model: Model, progress: Progress | None, file: File) -> str:
+    """Returns the summary."""
+    scan = read_scan(request, Store(), file)
+    least = LEAST_BYTES_A_POINT.get(file.destination.suffix.lower(), 12)
+    with errors_prefixed(file.source):
+        count = request.options.output_count(len(scan.valid))
+    budget.check_space(file.destination, count * least)
+    (dense,) = upsample([scan], model, request.options, Threads(), Store(), progress)
+    with replacing(file.destination, request.force) as stand_in:
+        write_dense(request, file, dense, stand_in)
+    draw_preview(request, dense)
+    return dense.summary
+
+
+def read_scan(request: Request, store: Store, file: File) -> Scan:
+    cloud = read_lazily(file.source, store.folder, request.columns, request.crs)
+    if store.folder and not isinstance(cloud, LazyCloud):  # a format that is read whole
+        cloud = store.keep(cloud)
+    return select_rows(cloud, request.options, store, str(file.source))
+
+
+def write_dense(request: Request, file: File, dense: Dense, stand_in: BinaryIO) -> None:
+    note_left_out(file.destination, write_into(stand_in, file.destination, dense.cloud, request.encoding))
+
+
+def draw_preview(request: Request, dense: Dense) -> None:
+    if request.preview:
+        from pcup.pictures.preview import preview
+
+        step = len(dense.cloud) // PREVIEW_POINTS + 1
+        picture = preview(*(cloud.select(slice(0, len(cloud), step)) for cloud in (dense.scan.valid, dense.cloud)))
+        with replacing(request.preview, request.force) as stand_in:
+            picture.save(stand_in, format="PNG", compress_level=3)

@@ -1,0 +1,92 @@
+"""Edge aggregation: gather, multiply and reduce over each point's edges, with one fused kernel on the CPU."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pcup.geometry.jit import kernel
+from pcup.models.kernels import backward, use_kernels
+from pcup.models.kernels.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, prefetch, store
+
+TILE = 8  # points whose edges stay in the nearest cache for all channels, while the next ones are fetched
+
+
+def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Tensor:
+    """relu(own_i + max_j(other[index_ij] + weight @ edges_ij)), where `nodes` is [own, other].
+
+    nodes: [N, 2C]; index: [N, K]; edges: [N, K, F]; weight: [C, F]. Returns [N, C].
+    """
+    if backward.applies(nodes, len(weight)):
+        return backward.edge_max(nodes, index, edges, weight)
+    if not _fits(nodes, edges, weight):
+        own, other = nodes.chunk(2, -1)
+        return F.relu(own + (other[index] + F.linear(edges, weight)).amax(1))
+    out = nodes.new_empty(len(nodes), len(weight))
+    _edge_max(nodes.contiguous().numpy(), _strided(index.int()), *_edge_arrays(edges, weight), out.numpy())
+    return out
+
+
+def edge_pool(edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum and the sum over j of relu(weight @ edges_ij + bias), each [N, C]."""
+    if not _fits(bias, edges, weight):
+        hidden = F.relu(F.linear(edges, weight, bias))
+        return hidden.amax(1), hidden.sum(1)
+    most, total = edges.new_empty(2, len(edges), len(weight))
+    _edge_pool(bias.detach().numpy(), *_edge_arrays(edges, weight), most.numpy(), total.numpy())
+    return most, total
+
+
+def _fits(other: Tensor, edges: Tensor, weight: Tensor) -> bool:
+    plain = other.dtype == edges.dtype == torch.float32 and edges.stride(-1) == 1
+    return use_kernels(other, edges, weight) and plain and len(weight) >= WIDTH and 2 <= weight.shape[1] <= 16
+
+
+def _strided(tensor: Tensor) -> np.ndarray:
+    """Numba compiles once per memory layout, so every array goes in as a non-contiguous one."""
+    array = tensor.numpy()
+    return np.lib.stride_tricks.as_strided(array, (*array.shape, 2), (*array.strides, 0))
+
+
+def _edge_arrays(edges: Tensor, weight: Tensor) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    return _strided(edges), weight.detach().T.contiguous().numpy(), (0,) * weight.shape[1]
+
+
+@kernel
+def _edge_max(
+    nodes: np.ndarray, index: np.ndarray, edges: np.ndarray, weight: np.ndarray, features: tuple, out: np.ndarray
+) -> None:
+    channels = out.shape[1]
+    for first in range(0, len(out), TILE):
+        for start in range(0, channels, WIDTH):
+            c = min(start, channels - WIDTH)
+            rows = load_rows(weight, (0, c), features)
+            for i in range(first, min(first + TILE, len(out))):
+                most, later = filled(-np.inf), min(i + TILE, len(out) - 1)
+                prefetch(nodes, (later, c))
+                prefetch(nodes, (min(i + 8 * TILE, len(out) - 1), channels + c))
+                prefetch(out, (later, c))
+                for j in range(index.shape[1]):
+                    prefetch(edges, (later, j, 0, 0))
+                    other = load(nodes, (index[i, j, 0], channels + c))
+                    most = maximum(add_product(edges, (i, j, 0, 0), rows, other), most)
+                store(out, (i, c), maximum(add(most, load(nodes, (i, c))), filled(0)))
+
+
+@kernel
+def _edge_pool(
+    bias: np.ndarray, edges: np.ndarray, weight: np.ndarray, features: tuple, most: np.ndarray, total: np.ndarray
+) -> None:
+    channels = most.shape[1]
+    for first in range(0, len(most), TILE):
+        for start in range(0, channels, WIDTH):
+            c = min(start, channels - WIDTH)
+            rows, offset = load_rows(weight, (0, c), features), load(bias, (c,))
+            for i in range(first, min(first + TILE, len(most))):
+                high = summed = filled(0)
+                for j in range(edges.shape[1]):
+                    prefetch(edges, (min(i + TILE, len(most) - 1), j, 0, 0))
+                    hidden = maximum(add_product(edges, (i, j, 0, 0), rows, offset), filled(0))
+                    high, summed = maximum(hidden, high), add(hidden, summed)
+                store(most, (i, c), high)
+                store(total, (i, c), summed)

@@ -1,0 +1,1 @@
+"""The default network, PU-GCN in local frames, and the features that it sees."""

@@ -1,0 +1,240 @@
+"""CPU kernels for `features`, whose PyTorch functions define what they compute.
+
+Each gathers a point's edges into a small table with one row per quantity, so that the arithmetic runs
+on many edges at once.
+"""
+
+import numpy as np
+from numpy import float32 as f32
+
+from pcup.geometry.jit import FAST_MATH, inlined, kernel
+from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
+from pcup.models.network import RATIO_PER_PASS
+
+EDGE_FEATURES = 16
+FAMILIES = 12  # parents among whose children a child seeks its neighbours
+CHILD_EDGE_FEATURES = 8
+TINY = 1e-30  # least spacing
+LANES = 32  # columns of a table
+
+Vector = tuple[f32, f32, f32]
+
+
+@inlined
+def _decay(x: f32) -> f32:
+    """exp(-x) for x >= 0, to 2e-6, in arithmetic that vectorises."""
+    y = min(x, f32(16)) * f32(-1 / 16)
+    e = f32(1 / 24) + y * (f32(1 / 120) + y * (f32(1 / 720) + y * f32(1 / 5040)))
+    e = f32(1) + y * (f32(1) + y * (f32(1 / 2) + y * (f32(1 / 6) + y * e)))
+    e *= e
+    e *= e
+    e *= e
+    return e * e
+
+
+@inlined
+def _tanh(x: f32) -> f32:
+    e = _decay(abs(x + x))
+    return np.copysign((f32(1) - e) / (f32(1) + e), x)
+
+
+@inlined
+def _clamp(x: f32, limit: f32) -> f32:
+    return max(-limit, min(limit, x))
+
+
+@inlined
+def _dot(a: Vector, b: Vector) -> f32:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inlined
+def _scaled(a: Vector, factor: f32) -> Vector:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@inlined
+def _unit(a: Vector) -> Vector:
+    return _scaled(a, f32(1) / max(np.sqrt(_dot(a, a)), f32(1e-12)))
+
+
+@inlined
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inlined
+def _axis(frame: np.ndarray, i: int, axis: int) -> Vector:
+    return frame[i, axis, 0], frame[i, axis, 1], frame[i, axis, 2]
+
+
+@inlined
+def _column(table: np.ndarray, row: int, j: int) -> Vector:
+    return table[row, j], table[row + 1, j], table[row + 2, j]
+
+
+@inlined
+def _times(rows: tuple[Vector, Vector, Vector], a: Vector) -> Vector:
+    return _dot(rows[0], a), _dot(rows[1], a), _dot(rows[2], a)
+
+
+@kernel(fastmath=FAST_MATH)
+def fit_frames(points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray) -> None:
+    delta = np.empty((3, LANES))
+    table = np.empty((4, LANES), f32)
+    for i in range(len(points)):
+        for j in range(LANES):
+            other = np.uint64(index[i, j] if j < NEIGHBOURS else i)
+            for axis in range(3):
+                delta[axis, j] = points[other, axis] - points[i, axis]
+        total = 0.0
+        for j in range(SPACING_NEIGHBOURS):
+            total += np.sqrt(delta[0, j] * delta[0, j] + delta[1, j] * delta[1, j] + delta[2, j] * delta[2, j])
+        scale[i] = spacing = max(total / SPACING_NEIGHBOURS, TINY)
+
+        sx = sy = sz = f32(0)
+        mass = f32(1)
+        for j in range(LANES):
+            d = f32(delta[0, j] / spacing), f32(delta[1, j] / spacing), f32(delta[2, j] / spacing)
+            w = f32(j < NEIGHBOURS) / (f32(1) + _dot(d, d) * _dot(d, d))
+            table[0, j], table[1, j], table[2, j], table[3, j] = d[0], d[1], d[2], w
+            sx, sy, sz, mass = sx + w * d[0], sy + w * d[1], sz + w * d[2], mass + w
+        mx, my, mz = mean = _scaled((sx, sy, sz), f32(1) / mass)
+        xx, xy, xz, yy, yz, zz = mx * mx, mx * my, mx * mz, my * my, my * mz, mz * mz
+        for j in range(LANES):
+            x, y, z, w = table[0, j] - mx, table[1, j] - my, table[2, j] - mz, table[3, j]
+            xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
+            yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
+
+        t, damping = f32(1) / (xx + yy + zz + f32(1e-20)), f32(1e-4)
+        a, b = (xx * t + damping, xy * t, xz * t), (xy * t, yy * t + damping, yz * t)
+        c = xz * t, yz * t, zz * t + damping
+        a, b, c = _cross(b, c), _cross(c, a), _cross(a, b)
+        for _ in range(5):
+            t = f32(1) / (a[0] + b[1] + c[2])
+            rows = _scaled(a, t), _scaled(b, t), _scaled(c, t)
+            a, b, c = _times(rows, rows[0]), _times(rows, rows[1]), _times(rows, rows[2])
+        normal = _unit(a if a[0] >= max(b[1], c[2]) else b if b[1] >= c[2] else c)
+
+        a, b, t = _column(table, 0, 0), _column(table, 0, 1), f32(1e-3)
+        a = a[0] + t * b[0], a[1] + t * b[1], a[2] + t * b[2]
+        b = _scaled(normal, _dot(a, normal))
+        a = _unit((a[0] - b[0], a[1] - b[1], a[2] - b[2]))
+        b = _cross(normal, a)
+        b = _scaled(b, f32(-1 if _dot(b, mean) < 0 else 1))
+        c = _scaled(normal, f32(-1 if _dot(normal, mean) < 0 else 1))
+        for axis in range(3):
+            frame[i, 0, axis], frame[i, 1, axis], frame[i, 2, axis] = a[axis], b[axis], c[axis]
+
+
+@kernel(fastmath=FAST_MATH)
+def describe_edges(
+    points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray, edges: np.ndarray
+) -> None:
+    logs = np.empty(len(points))
+    for i in range(len(points)):
+        logs[i] = np.log(scale[i])
+    table = np.empty((13 + EDGE_FEATURES, LANES), f32)  # rows: offset, their frame, log of their spacing, features
+    six = f32(6)
+    for i in range(len(points)):
+        unit = 1 / scale[i]
+        for j in range(LANES):
+            other = np.uint64(index[i, min(j, NEIGHBOURS - 1)])
+            for axis in range(3):
+                table[axis, j] = (points[other, axis] - points[i, axis]) * unit
+                table[3 + axis, j], table[6 + axis, j] = frame[other, 0, axis], frame[other, 1, axis]
+                table[9 + axis, j] = frame[other, 2, axis]
+            table[12, j] = logs[other] - logs[i]
+        own = _axis(frame, i, 0), _axis(frame, i, 1), _axis(frame, i, 2)
+        for j in range(LANES):
+            d, theirs = _column(table, 0, j), (_column(table, 3, j), _column(table, 6, j), _column(table, 9, j))
+            x, y, z = _times(own, d)
+            table[13, j], table[14, j], table[15, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
+            table[16, j] = _tanh(six * z)
+            table[17, j] = min(np.sqrt(_dot(d, d)) - f32(1), six)
+            table[18, j] = f32(2) * _decay(f32(4) * _dot(d, d))
+            table[19, j] = f32(2) * _clamp(table[12, j], f32(2))
+            table[20, j], table[21, j], table[22, j] = _times(own, theirs[2])
+            table[23, j], table[24, j], table[25, j] = _times(own, theirs[0])
+            x, y, z = _times(theirs, d)
+            table[26, j], table[27, j], table[28, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
+        for j in range(NEIGHBOURS):
+            for feature in range(EDGE_FEATURES):
+                edges[i, j, feature] = table[13 + feature, j]
+
+
+@kernel(fastmath=FAST_MATH)
+def place_children(
+    points: np.ndarray, scale: np.ndarray, frame: np.ndarray, offsets: np.ndarray, children: np.ndarray
+) -> None:
+    for i in range(len(points)):
+        for axis in range(3):
+            back = frame[i, 0, axis], frame[i, 1, axis], frame[i, 2, axis]
+            for child in range(RATIO_PER_PASS):
+                children[i, child, axis] = points[i, axis] + scale[i] * _dot(back, _axis(offsets, i, child))
+
+
+@kernel(fastmath=FAST_MATH)
+def child_neighbours(children: np.ndarray, scale: np.ndarray, index: np.ndarray, found: np.ndarray) -> None:
+    table = np.empty((4, 64), f32)
+    keys = table.view(np.int32)  # row 3: squared distances, with each one's column in its low bits
+    rows = np.empty(64, np.int32)
+    for j in range(64):
+        table[0, j] = table[1, j] = table[2, j] = 1e18
+    for i in range(len(children)):
+        unit = 1 / scale[i]
+        for family in range(FAMILIES):
+            parent = np.uint64(index[i, family - 1] if family else i)
+            for child in range(RATIO_PER_PASS):
+                rows[family * RATIO_PER_PASS + child] = np.int64(parent) * RATIO_PER_PASS + child
+                for axis in range(3):
+                    table[axis, family * RATIO_PER_PASS + child] = (
+                        children[parent, child, axis] - children[i, 0, axis]
+                    ) * unit
+        for child in range(RATIO_PER_PASS):
+            x, y, z = _column(table, 0, child)
+            for j in range(64):
+                d = table[0, j] - x, table[1, j] - y, table[2, j] - z
+                table[3, j] = min(_dot(d, d), f32(1e30)) if j != child else f32(1e31)
+            for j in range(64):
+                keys[3, j] = keys[3, j] & ~63 | j
+            floor = np.uint32(0)
+            for slot in range(found.shape[1]):
+                least = np.uint32(0xFFFFFFFF)
+                for j in range(64):
+                    least = min(least, np.uint32(keys[3, j] - floor))  # keys already taken wrap around
+                found[i * RATIO_PER_PASS + child, slot] = rows[(least + floor) & 63]
+                floor = np.uint32(least + floor + 1)
+
+
+@kernel(fastmath=FAST_MATH)
+def describe_child_edges(
+    children: np.ndarray, scale: np.ndarray, frame: np.ndarray, index: np.ndarray, edges: np.ndarray
+) -> None:
+    k = index.shape[1]
+    table = np.empty((6 + CHILD_EDGE_FEATURES, LANES), f32)  # rows: offset, their normal, features
+    six = f32(6)
+    for i in range(len(children)):
+        unit = 3 / scale[i]
+        own = _axis(frame, i, 0), _axis(frame, i, 1), _axis(frame, i, 2)
+        for start in range(0, k, 8):
+            for child in range(RATIO_PER_PASS):
+                for slot in range(8):
+                    other = np.uint64(index[i * RATIO_PER_PASS + child, np.uint64(min(start + slot, k - 1))])
+                    parent, sibling = other // np.uint64(RATIO_PER_PASS), other % np.uint64(RATIO_PER_PASS)
+                    for axis in range(3):
+                        table[axis, 8 * child + slot] = (
+                            children[parent, sibling, axis] - children[i, child, axis]
+                        ) * unit
+                        table[3 + axis, 8 * child + slot] = frame[parent, 2, axis]
+            for j in range(LANES):
+                x, y, z = local = _times(own, _column(table, 0, j))
+                table[6, j], table[7, j], table[8, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
+                table[9, j], table[10, j] = _tanh(f32(4) * z), f32(2) * _decay(_dot(local, local))
+                table[11, j], table[12, j], table[13, j] = _times(own, _column(table, 3, j))
+            for child in range(RATIO_PER_PASS):
+                for slot in range(min(8, k - start)):
+                    for feature in range(CHILD_EDGE_FEATURES):
+                        edges[i * RATIO_PER_PASS + child, np.uint64(start + slot), feature] = table[
+                            6 + feature, 8 * child + slot
+                        ]

@@ -1,0 +1,46 @@
+"""The dense cloud of one scan: its kept points first, and then the new points of its tiles."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcup.cloud import NORMAL, SYNTHETIC, Cloud
+from pcup.geometry.normals import oriented_normals
+from pcup.io.lazy import Lazy, cloud_of, constant, joined
+from pcup.pipeline.options import Options
+from pcup.pipeline.select import Scan, in_brackets
+from pcup.pipeline.steps.gap import ROUNDING_SHARE
+from pcup.pipeline.tiles.store import NewPoints
+
+
+class Dense(NamedTuple):
+    scan: Scan
+    cloud: Cloud
+    summary: str
+    tile_files: list[Path]  # which hold the new points, if the cloud is lazy
+
+
+def assemble(scan: Scan, new: Sequence[NewPoints], duplicates: int, options: Options) -> Dense:
+    kept, count = scan.kept, sum(len(part.cloud) for part in new)
+
+    def column(first: Any, rest: list[Any]) -> Any:
+        whole = joined([first, *rest])
+        return whole if isinstance(kept.xyz, Lazy) else np.require(whole[: len(whole)], requirements="O")
+
+    marker = kept.fields.get(SYNTHETIC, constant(len(kept), np.zeros((), np.uint8)))
+    marks = [constant(count, np.ones(marker.shape[1:], marker.dtype))]
+    fields = {
+        name: column(values, marks if name == SYNTHETIC else [part.cloud.fields[name] for part in new])
+        for name, values in (kept.fields | {SYNTHETIC: marker}).items()
+    }
+    cloud = cloud_of(column(kept.xyz, [part.cloud.xyz for part in new]), fields, kept.metadata)
+    if options.max_gap:
+        cloud.metadata["largest_shift"] = tuple(ROUNDING_SHARE * options.max_gap * scan.scale[2] / scan.scale)
+    if options.normals and not all(name in fields for name in NORMAL):
+        normals = oriented_normals(scan.frame.to_metric(cloud.xyz) if scan.frame else cloud.xyz)
+        cloud.fields |= dict(zip(NORMAL, np.ascontiguousarray(normals.T), strict=True))
+    remarks = scan.remarks | {"duplicates": duplicates, "isolated": sum(part.isolated for part in new)}
+    summary = f"{len(scan.valid):,} -> {len(cloud):,} points{in_brackets(remarks)}"
+    return Dense(scan, cloud, summary, [part.path for part in new if part.path])

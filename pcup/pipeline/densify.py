@@ -1,0 +1,79 @@
+"""The method: one tile's new points, from its measured ones."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcup.cloud import Cloud
+from pcup.errors import PcupError
+from pcup.geometry.duplicates import first_occurrences
+from pcup.geometry.surface import Surface, take
+from pcup.io.crs import Frame
+from pcup.pipeline.fields import Treatment
+from pcup.pipeline.model import Model
+from pcup.pipeline.options import Options
+from pcup.pipeline.steps.attributes import with_fields
+from pcup.pipeline.steps.children import predict_children
+from pcup.pipeline.steps.gap import keep_within_gap
+from pcup.pipeline.steps.links import points_on_links
+from pcup.pipeline.steps.regions import Region, cut_regions
+from pcup.pipeline.steps.resample import resample
+from pcup.pipeline.steps.rims import find_limits
+from pcup.pipeline.steps.roles import ISOLATED, LINE, find_roles
+from pcup.pipeline.steps.rounding import choose_rounding
+from pcup.pipeline.steps.shares import share_quota
+from pcup.pipeline.tiles.store import NewPoints, columns_of, from_columns
+from pcup.runtime.threads import parallel_map
+
+
+class Tile(NamedTuple):
+    cloud: Cloud  # its own points, and then a halo of its neighbours' points
+    owned: int
+    quota: int  # new points to make
+    frame: Frame | None  # to metres, where the axes don't share a unit
+    treatments: dict[str, Treatment]
+
+
+def densify(tile: Tile, model: Model, options: Options, advance: Callable[[int], None]) -> NewPoints:
+    """`advance` is told of new points as they are made."""
+    options = options.in_metres(tile.frame)
+    surface, rows = build_surface(tile)
+    roles = find_roles(surface, model, options)
+    share = share_quota(tile.quota, surface, roles, rows < tile.owned, options)
+    rounded = choose_rounding(surface, tile.quota, options)
+
+    def fill(cut: Callable[[], Region]) -> Cloud:
+        region = cut()
+        on_lines, on_surfaces = region.split(region.roles.kind == LINE)
+        children = predict_children(on_surfaces, model, options, find_limits(on_surfaces))
+        new = torch.cat([resample(children, on_surfaces, options), points_on_links(on_lines, options)])
+        new = rounded(keep_within_gap(new, region.surface, options))
+        advance(len(new))
+        return with_fields(new, region.surface, tile.cloud.select(region.rows.numpy()), tile.treatments)
+
+    parts = parallel_map(fill, cut_regions(surface, rows, roles, share, tile.owned, tile.quota, options))
+    new = from_columns([np.concatenate(column) for column in zip(*map(columns_of, parts), strict=True)], tile.cloud)
+    if tile.frame:
+        new.xyz = tile.frame.from_metric(new.xyz)
+    return NewPoints(new, int(((rows < tile.owned) & (roles.kind == ISOLATED) & (share == 0)).sum()))
+
+
+def build_surface(tile: Tile) -> tuple[Surface, Tensor]:
+    """The tile's distinct points with their neighbours, in one unit, and each one's row in the tile."""
+    xyz = tile.frame.to_metric(tile.cloud.xyz) if tile.frame else tile.cloud.xyz
+    distinct = np.flatnonzero(first_occurrences(xyz))  # two files of a mosaic may have points in common
+    if len(distinct) < 2:
+        raise PcupError(f"upsampling needs at least 2 distinct valid points, and there are {len(distinct)}")
+    surface, order = Surface.of(torch.from_numpy(xyz.take(distinct, 0)))
+    return surface, take(torch.from_numpy(distinct), order)
+
+
+def areas_of(tile: Tile, model: Model, options: Options) -> np.ndarray:
+    """How much surface each of the tile's own points stands for; 0 where it gets no new points."""
+    surface, rows = build_surface(tile)
+    roles, area = find_roles(surface, model, options), np.zeros(len(tile.cloud))
+    area[rows] = roles.area(surface) * roles.sources_among(rows < tile.owned)
+    return area[: tile.owned]

@@ -1,0 +1,39 @@
+"""Sharing a quota of new points among the measured ones: alike, or by area for an even density."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcup.geometry.surface import Surface
+from pcup.pipeline.options import Options
+from pcup.pipeline.steps.roles import Roles
+
+LEAST_SHARE = 1e-9  # of a source where the cloud is dense enough already
+
+
+def share_quota(quota: int, surface: Surface, roles: Roles, owned: Tensor, options: Options) -> Tensor:
+    """[N] new points that each point should give. Those of the `owned` points sum to `quota`."""
+    is_source = roles.sources_among(owned)
+    if not options.even:
+        return is_source.double() * (quota / int((is_source & owned).sum()))
+    staying = torch.full_like(surface.spacing, not options.denoise)
+    return even_shares(roles.area(surface), staying, is_source & owned, quota) * is_source
+
+
+def even_shares(area: Tensor, staying: Tensor, counted: Tensor, quota: int) -> Tensor:
+    """What each piece of surface lacks of one density, which is such that the `counted` pieces lack `quota` in all."""
+    areas, there = area[counted], staying[counted]
+    density = (quota + there.sum()) / areas.sum()
+    for _ in range(8):  # Newton's method from above, on a convex function
+        share = (density * areas - there).clamp_min_(0)
+        density = density - (share.sum() - quota) / (areas * (share > 0)).sum()
+    share = (density * area - staying).clamp_min_(LEAST_SHARE)
+    return share.mul_(quota / share[counted].sum())
+
+
+def whole_quotas(shares: Sequence[float], total: int) -> list[int]:
+    """Whole numbers in proportion to the shares, which sum to `total` exactly."""
+    ends = np.cumsum(shares)
+    return list(np.diff(np.rint(ends / ends[-1] * total).astype(int), prepend=0).tolist())

@@ -1,0 +1,4 @@
+"""The size of a tile. It is fixed, so that the result doesn't depend on the memory or the machine."""
+
+TILE_POINTS = 350_000  # at most, without the halo
+TILE_QUOTA = 3 * TILE_POINTS  # new points at most

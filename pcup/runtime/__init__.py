@@ -1,0 +1,1 @@
+"""Threads, devices, memory and files that appear whole. Nothing here knows of point clouds."""

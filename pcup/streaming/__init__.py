@@ -1,1 +1,0 @@
-"""Files larger than memory, surveys of many files, and clusters: the pipeline, a tile at a time."""
