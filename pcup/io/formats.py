@@ -27,7 +27,7 @@ class Format:
 
 
 _TEXT = Format("text", ("ascii",), ("ascii",))
-_SCENE = Format("scene", least_row=24, reading=10)
+_SCENE = Format("mesh.scene", least_row=24, reading=10)
 
 FORMATS = {
     ".ply": Format("ply", ("binary", "binary_big_endian", "ascii"), ("binary", "binary_big_endian", "ascii")),
@@ -42,8 +42,8 @@ FORMATS = {
     ".e57": Format("e57", ("binary",), holds_crs=True, extra=("pye57", "e57"), least_row=12, reading=6),
     ".bin": Format("raw", ("binary",), least_row=12, reading=2),
     ".npy": Format("npy", ("binary",), ("binary",), least_row=12, reading=2),
-    ".off": Format("off", least_row=24, reading=10),
-    ".obj": Format("obj", least_row=24, reading=10),
+    ".off": Format("mesh.off", least_row=24, reading=10),
+    ".obj": Format("mesh.obj", least_row=24, reading=10),
     ".stl": _SCENE,
     ".glb": _SCENE,
 }

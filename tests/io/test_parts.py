@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcup import Cloud, PcupError, io
-from pcup.io import files, las, las_grid, lazy, records
+from pcup.io import files, las, lazy, records
+from pcup.io.las import grid as las_grid
 from pcup.io.lazy import LazyCloud, cloud_of
 from pcup.io.spool import gathered
 

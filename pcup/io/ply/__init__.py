@@ -9,11 +9,11 @@ from pcup.io import colour
 from pcup.io.columns import Columns, flattened, from_named, numeric_only
 from pcup.io.files import FormatError, Size, Source, Target, warn
 from pcup.io.lazy import cloud_of, mapped
-from pcup.io.lists import Lists, triangles_of
 from pcup.io.mesh import note_faces
+from pcup.io.mesh.lists import Lists, triangles_of
 from pcup.io.names import distinct, header_words
 from pcup.io.numbers import coordinate_type, fits
-from pcup.io.ply_elements import ENCODINGS, TYPES, Element, Header, Values, read_elements, read_header
+from pcup.io.ply.elements import ENCODINGS, TYPES, Element, Header, Values, read_elements, read_header
 from pcup.io.records import records_size, write_records
 from pcup.io.rows import write_rows
 

@@ -7,8 +7,8 @@ import numpy as np
 from pcup.cloud import COLOUR, NORMAL, Cloud
 from pcup.io.columns import from_untyped, unnamed
 from pcup.io.files import FormatError, Source, shown, whole_number
-from pcup.io.lists import ragged_numbers, take_lists, triangles_of
 from pcup.io.mesh import vertices_only
+from pcup.io.mesh.lists import ragged_numbers, take_lists, triangles_of
 from pcup.io.names import ALPHA, XYZ
 from pcup.io.rows import read_rows
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcup.io.files import MAX_COLUMNS, FormatError, Source, shown, warn, whole_number
-from pcup.io.lists import Lists, ragged_numbers, take_lists
+from pcup.io.mesh.lists import Lists, ragged_numbers, take_lists
 from pcup.io.records import read_records
 from pcup.io.rows import as_declared, cast, check_count, filled_lines, read_rows
 

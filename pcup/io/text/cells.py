@@ -11,7 +11,7 @@ import numpy as np
 
 from pcup.io.files import FormatError, shown
 from pcup.io.rows import exact_integers, is_number, is_too_long, load
-from pcup.io.text_layout import FILLER, SPREADSHEET_ERRORS, Layout, split, ungrouped
+from pcup.io.text.layout import FILLER, SPREADSHEET_ERRORS, Layout, split, ungrouped
 
 MAX_WORD = 256  # every row of a column of words takes the room of its longest
 _MISSING = ["", "na", "n/a", "null", "none", "-", "-nan(ind)", "1.#qnan", "-1.#ind", *SPREADSHEET_ERRORS]

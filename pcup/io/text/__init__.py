@@ -25,8 +25,8 @@ from pcup.io.lazy import every, mapped
 from pcup.io.names import XYZ, canonical, is_longitude
 from pcup.io.rows import check_count, parsing_bytes, write_rows
 from pcup.io.spool import spooled, unified
-from pcup.io.text_cells import Block, read_columns
-from pcup.io.text_layout import Layout, find_layout, split
+from pcup.io.text.cells import Block, read_columns
+from pcup.io.text.layout import Layout, find_layout, split
 
 _STRETCH = 1 << 14  # bytes
 _CELL = re.compile(r"[^\s,;|]+")

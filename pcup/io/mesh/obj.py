@@ -7,8 +7,8 @@ import numpy as np
 from pcup.cloud import COLOUR, NORMAL, Cloud
 from pcup.io.columns import from_untyped
 from pcup.io.files import FormatError, Source
-from pcup.io.lists import Lists, ragged_numbers, triangles_of
 from pcup.io.mesh import vertices_only
+from pcup.io.mesh.lists import Lists, ragged_numbers, triangles_of
 from pcup.io.names import XYZ
 from pcup.io.rows import read_rows
 

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from pcup.cloud import NORMAL, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, from_named
-from pcup.io.e57_fields import CARTESIAN, CHANNELS, OWN, RENAMED, buffers, carrier
-from pcup.io.e57_writer import write
+from pcup.io.e57.fields import CARTESIAN, CHANNELS, OWN, RENAMED, buffers, carrier
+from pcup.io.e57.writer import write
 from pcup.io.files import FormatError, Source, library_errors, warn
 from pcup.io.names import XYZ
 from pcup.io.numbers import fits

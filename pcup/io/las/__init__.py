@@ -18,9 +18,9 @@ from pcup.geometry.validity import finite_rows
 from pcup.io.columns import measured_rows
 from pcup.io.crs import from_geo_keys, parsed
 from pcup.io.files import FormatError, Size, Source, Target, library_errors
-from pcup.io.las_checks import check_points, check_records
-from pcup.io.las_fields import arrange, columns_of, fields_of, point_format_for
-from pcup.io.las_grid import Grid, choose_grid
+from pcup.io.las.checks import check_points, check_records
+from pcup.io.las.fields import arrange, columns_of, fields_of, point_format_for
+from pcup.io.las.grid import Grid, choose_grid
 from pcup.io.lazy import cloud_of, count_of, mapped
 from pcup.io.spool import gathered
 

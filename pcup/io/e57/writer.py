@@ -11,7 +11,7 @@ from pye57 import libe57
 from pcup.cloud import SYNTHETIC, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, flattened, numeric_only
-from pcup.io.e57_fields import CHANNELS, CHUNK, OWN, RENAMED, buffers, carrier
+from pcup.io.e57.fields import CHANNELS, CHUNK, OWN, RENAMED, buffers, carrier
 from pcup.io.files import FormatError, Target
 from pcup.io.names import XYZ, distinct
 from pcup.io.numbers import coordinate_type, fits
