@@ -10,9 +10,9 @@ import numpy as np
 from pcup.atomic import replacing
 from pcup.cloud import Cloud
 from pcup.io.columns import from_columns, parse_columns
+from pcup.io.crs import with_crs
 from pcup.io.files import FormatError, Size, Target, naming, opened, warn
 from pcup.io.formats import FORMATS, format_of
-from pcup.io.lazy import LazyCloud
 
 __all__ = [
     "can_read",
@@ -27,25 +27,30 @@ __all__ = [
 ]
 
 
-def read(path: str | PathLike[str], *, columns: int | str | Sequence[str] | None = None) -> Cloud:
+def read(
+    path: str | PathLike[str], *, columns: int | str | Sequence[str] | None = None, crs: str | None = None
+) -> Cloud:
     """Every row of a file as it is stored, non-finite ones included.
 
     `columns` describes a .bin, .npy or text table: a count, or names such as "x,y,z,intensity".
-    Formats that declare their own fields ignore it.
+    Formats that declare their own fields ignore it. `crs` overrules the file's coordinate reference system: it is
+    anything that PROJ knows, such as "EPSG:4326", or "none" where x, y and z share one unit.
     """
-    return read_lazily(Path(path), None, columns)
+    return read_lazily(Path(path), None, columns, crs)
 
 
-def read_lazily(path: Path, scratch: Path | None, columns: int | str | Sequence[str] | None = None) -> Cloud:
+def read_lazily(
+    path: Path, scratch: Path | None, columns: int | str | Sequence[str] | None = None, crs: str | None = None
+) -> Cloud:
     """`read`, but where the format allows, in parts and into lazy columns that lie in the folder `scratch`."""
     with naming(path):
         wanted = parse_columns(columns)
     # A signalling NaN in a file is data like any other, but NumPy warns when it changes its type.
-    with opened(path, wanted, scratch) as source, np.errstate(invalid="ignore"):
+    with opened(path, wanted, scratch) as source, np.errstate(invalid="ignore", over="ignore"):
         file_format = format_of(path)
         cloud: Cloud = file_format.load().read(source)
     cloud.metadata["format"] = file_format.name
-    return cloud
+    return with_crs(cloud, crs)
 
 
 def size_of(path: Path) -> Size:
@@ -63,7 +68,7 @@ def write(path: str | PathLike[str], cloud: Cloud | np.ndarray, *, encoding: str
 
     `encoding` is "ascii", "binary", "binary_big_endian" or "binary_compressed", where the format has it. The default
     is that of the file that the cloud came from, if it had this format, and otherwise binary. PCD with float64
-    coordinates or normals defaults to ascii, because Open3D reads those as zeros from binary.
+    coordinates defaults to ascii, because Open3D reads those as zeros from binary.
     """
     path = Path(path)
     check_writable(path, encoding)
@@ -80,11 +85,11 @@ def write_into(file: BinaryIO, path: Path, cloud: Cloud, encoding: str | None) -
     with naming(path), np.errstate(invalid="ignore"):
         file_format = format_of(path)
         former = cloud.metadata.get("encoding") if cloud.metadata.get("format") == file_format.name else None
-        possible = file_format.streamed if isinstance(cloud, LazyCloud) else file_format.encodings
-        encoding = encoding or (former if former in possible else None)
-        target = Target(path, file, encoding or possible[0], encoding_is_default=encoding is None)
+        encoding = encoding or (former if former in file_format.encodings else None)
+        target = Target(path, file, encoding or file_format.encodings[0], encoding_is_default=encoding is None)
         file_format.load().write(target, cloud)
-    if cloud.metadata.get("crs") and not file_format.holds_crs and cloud.metadata.get("format") != file_format.name:
+    keeps_header = cloud.metadata.get("suffix") == path.suffix.lower()  # which names longitude and latitude
+    if cloud.metadata.get("crs") and not file_format.holds_crs and not keeps_header:
         target.left_out.append("the coordinate reference system")
     return target.left_out
 
@@ -102,6 +107,8 @@ def check_writable(path: str | PathLike[str], encoding: str | None = None) -> No
         if not encodings:
             writable = " ".join(suffix for suffix, entry in FORMATS.items() if entry.encodings)
             raise FormatError(f"pcup reads {path.suffix} files but doesn't write them; it writes {writable}")
+        if path.name.lower().endswith(".copc.laz"):
+            raise FormatError("pcup writes plain LAZ, not COPC; choose a name that ends in .laz without .copc")
         if encoding is not None and encoding not in encodings:
             raise FormatError(f"{path.suffix} has no {encoding!r} encoding, only {', '.join(encodings)}")
 

@@ -1,15 +1,18 @@
 """Tables of columns, named or not, to and from a Cloud."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from pcup.cloud import COLOUR, NORMAL, SYNTHETIC, Cloud
 from pcup.io.files import MAX_COLUMNS, FormatError, shown
-from pcup.io.lazy import cloud_of, mapped, parts
-from pcup.io.names import ALPHA, XYZ, canonical, distinct, plain
-from pcup.io.numbers import as_integers, fits
+from pcup.io.guess import guess_names
+from pcup.io.lazy import cloud_of, every, mapped
+from pcup.io.names import ALPHA, XYZ, axis_units, canonical, distinct, plain, unnamed
+from pcup.io.numbers import as_integers, fits, is_numeric
+from pcup.io.rows import is_too_long
 
 Columns = dict[str, np.ndarray]
 
@@ -18,9 +21,10 @@ def from_columns(array: np.ndarray, names: Sequence[str] | None = None) -> Cloud
     """An [N, 3+] table as a Cloud, with normals and colour recognised where the values make them plain.
 
     Other columns are called `column4`, `column5` and so on, and hold integers if all their values are whole.
+    A masked value becomes NaN.
     """
     try:
-        table = np.asarray(array)
+        table = np.ma.asarray(array) if np.ma.isMaskedArray(array) else np.asarray(array)
     except ValueError as error:
         raise FormatError("points must be a table with the same number of values in every row") from error
     if table.ndim != 2 or table.shape[1] < 3:
@@ -29,23 +33,26 @@ def from_columns(array: np.ndarray, names: Sequence[str] | None = None) -> Cloud
         raise FormatError(f"the shape {list(table.shape)} has too many columns; each point must be a row")
     if table.dtype.kind not in "iuf":
         raise FormatError(f"points must be real numbers, not {table.dtype}")
+    if isinstance(table, np.ma.MaskedArray):
+        table = np.where(table.mask, np.nan, table.data) if table.mask.any() else table.data
     return from_untyped(list(table.T), names)
 
 
 def to_columns(cloud: Cloud) -> np.ndarray:
     """The float64 table of a cloud's numbers: a table's own columns in their order, and no `synthetic` marker."""
-    columns = [values for values in bare_columns(cloud).values() if is_numeric(values)]
+    columns = list(numeric_only(bare_columns(cloud), []).values())
     return np.stack(columns, axis=1, dtype=np.float64)
 
 
 def from_untyped(values: Sequence[np.ndarray], names: Sequence[str] | None = None) -> Cloud:
     """Columns from a source that has one number type for everything, so that only the values tell them apart."""
+    units = axis_units(names) if names else {}
     names = canonical(names) if names else guess_names(values)
     columns = dict(zip(names, values, strict=True))
     columns |= {name: as_integers(column) for name, column in columns.items() if name not in XYZ + NORMAL}
     if all(name in columns and is_numeric(columns[name]) for name in COLOUR):
         columns |= _typed_colour({name: columns[name] for name in (*COLOUR, ALPHA) if name in columns})
-    return from_named(columns, {"columns": tuple(names)})
+    return from_named(columns, {"columns": tuple(names), **units})
 
 
 def from_named(columns: Mapping[str, np.ndarray], metadata: dict[str, Any]) -> Cloud:
@@ -57,7 +64,7 @@ def from_named(columns: Mapping[str, np.ndarray], metadata: dict[str, Any]) -> C
     fields = {name: mapped(_native_copy, values) for name, values in named.items()}
     if SYNTHETIC in fields and is_numeric(fields[SYNTHETIC]) and fits(fields[SYNTHETIC], np.uint8):
         fields[SYNTHETIC] = fields[SYNTHETIC].astype(np.uint8, copy=False)
-    return cloud_of(xyz, fields, metadata)
+    return cloud_of(xyz, fields, axis_units(list(columns)) | metadata)
 
 
 def _native_copy(values: np.ndarray) -> np.ndarray:
@@ -101,64 +108,27 @@ def intensity_name(columns: Columns) -> str | None:
     )
 
 
-def is_numeric(values: np.ndarray) -> bool:
-    return values.dtype.kind in "biuf"
-
-
 def numeric_only(columns: Columns, left_out: list[str]) -> Columns:
+    """For a format without words. Words that all spell numbers, such as 12.1 and 12.10, become those numbers."""
+    columns = {name: _spelled_numbers(values) for name, values in columns.items()}
     left_out += [name for name, values in columns.items() if not is_numeric(values)]
     return {name: values for name, values in columns.items() if is_numeric(values)}
 
 
-def unnamed(index: int) -> str:
-    return f"column{index + 1}"
-
-
-def guess_names(values: Sequence[np.ndarray]) -> list[str]:
-    names = [*XYZ, *(unnamed(index) for index in range(3, len(values)))]
-
-    def free_triples() -> list[int]:
-        free = [name == unnamed(index) and is_numeric(values[index]) for index, name in enumerate(names)]
-        return [start for start in range(3, min(len(names), 16) - 2) if all(free[start : start + 3])]
-
-    normals = next((start for start in free_triples() if _are_normals(values[start : start + 3])), None)
-    if normals is not None:
-        names[normals : normals + 3] = NORMAL
-    likeness = {start: _colour_likeness(values[start : start + 3]) for start in free_triples()}
-    if likeness and max(likeness.values()) > 0:
-        start = max(likeness, key=lambda start: likeness[start])
-        names[start : start + 3] = COLOUR
-    return names
-
-
-def _are_normals(triple: Sequence[np.ndarray]) -> bool:
-    count = 0
-    for part in parts(*triple):
-        with np.errstate(over="ignore"):
-            lengths = np.sqrt(sum(np.square(column, dtype=np.float64) for column in part))
-        known = lengths[lengths > 0]  # tools write 0 or NaN where they found no normal
-        if not (np.abs(known - 1) < 0.02).all():
-            return False
-        count += len(known)
-    return 2 * count > len(triple[0])
-
-
-def _colour_likeness(triple: Sequence[np.ndarray]) -> float:
-    """0 where three columns can't be colour. Otherwise the higher, the more they move together, as channels do."""
-    if not len(triple[0]) or not all(column.min() >= 0 and column.max() <= 255 for column in triple):
-        return 0.0
-    tops = [float(column.max()) for column in triple]
-    whole = [fits(column, np.uint8) for column in triple]
-    # Labels and return numbers are small whole numbers too. A channel of colour is either unused or reaches higher.
-    bright = max(tops) >= 64 and all(top == 0 or top >= 32 for top in tops)
-    if not (bright if all(whole) else max(tops) <= 1 and not any(whole)):
-        return 0.0
-    sample = np.stack([column[:: len(column) // 4096 + 1] for column in triple], dtype=np.float64)
-    return 1 / (1 + float(np.ptp(sample, axis=0).mean()) / max(tops))
+def _spelled_numbers(words: np.ndarray) -> np.ndarray:
+    if words.dtype.kind != "U" or not every(lambda part: np.strings.find(part, "_") < 0, words):
+        return words
+    filled = mapped(lambda part: np.where(part == "", "nan", part), words)
+    for dtype in (np.int32, np.int64, np.uint64, np.float64):
+        with suppress(ValueError, OverflowError):
+            values = mapped(lambda part, dtype=dtype: part.astype(object).astype(dtype), filled)
+            if every(lambda part: part.dtype.kind != "f" or not is_too_long(part), values):
+                return values
+    return words
 
 
 def _typed_colour(colour: Columns) -> Columns:
-    if max(float(colour[name].max(initial=0)) for name in COLOUR) > 1:
+    if not every(lambda *channels: ~(np.stack(channels) > 1), *(colour[name] for name in COLOUR)):
         for dtype in (np.uint8, np.uint16):
             if all(is_numeric(values) and fits(values, dtype) for values in colour.values()):
                 return {name: values.astype(dtype) for name, values in colour.items()}

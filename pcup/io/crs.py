@@ -1,7 +1,7 @@
 """Coordinates whose axes don't share a unit, such as degrees with heights in metres, to metres and back.
 
 A cloud's metadata may have `crs` (WKT or "EPSG:code") and, from a LAS file's GeoTIFF keys, `xy_unit` and `z_unit`
-(in metres) and `vertical_crs`.
+(in metres) and `vertical_crs`. `crs_is_stated` marks the user's own word.
 """
 
 import warnings
@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from pcup.cloud import Cloud
-from pcup.errors import PcupWarning
+from pcup.errors import PcupError, PcupWarning
+from pcup.geometry.validity import finite_rows
+from pcup.io.files import shown
+from pcup.io.lazy import cloud_of
 
 if TYPE_CHECKING:
     import pyproj
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 _MODEL, _GEOGRAPHIC, _PROJECTED, _XY_UNIT, _VERTICAL, _Z_UNIT = 1024, 2048, 3072, 3076, 4096, 4099
 _METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 _EPSG_CODES = range(1024, 32767)
+_KEYS = ("crs", "vertical_crs", "xy_unit", "z_unit")
 _MARGIN = 2.0  # degrees by which a survey may overstep its projection's area of use
 
 
@@ -53,15 +57,17 @@ class Geographic:
     degrees_per_unit: float
     west: float  # -180, or 0 where the file's longitudes run to 360
     metres_per_unit: float
+    order: int  # 1 where x is the longitude, and -1 where y is
 
     def to_metric(self, xyz: np.ndarray) -> np.ndarray:
-        east, north = self.projection(xyz[:, 0] * self.degrees_per_unit, xyz[:, 1] * self.degrees_per_unit)
-        return np.stack([east, north, xyz[:, 2] * self.metres_per_unit], axis=1)
+        plane = self.projection(*xyz.T[:2][:: self.order] * self.degrees_per_unit)
+        return np.stack([*plane[:: self.order], xyz[:, 2] * self.metres_per_unit], axis=1)
 
     def from_metric(self, xyz: np.ndarray) -> np.ndarray:
-        longitude, latitude = self.projection(xyz[:, 0], xyz[:, 1], inverse=True)
+        east, north = xyz.T[:2][:: self.order]
+        longitude, latitude = self.projection(east, north, inverse=True)
         longitude = np.where(longitude < self.west, longitude + 360, longitude)
-        angles = np.stack([longitude, latitude], axis=1) / self.degrees_per_unit
+        angles = np.stack([longitude, latitude][:: self.order], axis=1) / self.degrees_per_unit
         return np.column_stack([angles, xyz[:, 2] / self.metres_per_unit])
 
 
@@ -90,32 +96,79 @@ def parsed(text: str | None) -> "pyproj.CRS | None":
         return None
 
 
+def with_crs(cloud: Cloud, crs: str | None) -> Cloud:
+    """The cloud with the user's word in place of the file's. "none" says that x, y and z share one unit."""
+    if crs is None:
+        return cloud
+    metadata = {key: value for key, value in cloud.metadata.items() if key not in _KEYS} | {"crs_is_stated": True}
+    if (text := str(crs).strip()).lower() != "none":
+        known = parsed(text)
+        if known is None or len(known.axis_info) < 2:
+            raise PcupError(f"--crs must be a system for x and y, such as EPSG:4326, or none, not {shown(text)}")
+        metadata["crs"] = text
+    return cloud_of(cloud.xyz, cloud.fields, metadata)
+
+
 def metric_frame(cloud: Cloud) -> Frame | None:
-    """The conversion to metres, or None where x, y and z share a unit or the CRS can't be the points' own."""
-    metadata = cloud.metadata
-    if not any(key in metadata for key in ("crs", "xy_unit")):
-        return None
+    """The conversion to metres, or None where x, y and z share a unit. Raises where they plainly don't."""
+    is_stated = cloud.metadata.get("crs_is_stated", False)
+    xyz = cloud.xyz[finite_rows(cloud.xyz) & (np.abs(cloud.xyz[:, 2]) < 1e30) & cloud.xyz.any(axis=1)]
+    frame = _declared_frame(cloud.metadata, xyz, is_stated) if len(xyz) else None
+    if frame is None and not is_stated and _seem_degrees(xyz):
+        raise PcupError(
+            "x and y seem to be degrees, and z metres; give --crs EPSG:4326 if x is the longitude "
+            "(--columns lat,lon,z for a table with the latitude first), or --crs none if all three share one unit"
+        )
+    return frame
+
+
+def _declared_frame(metadata: dict[str, Any], xyz: np.ndarray, is_stated: bool) -> Frame | None:
     crs = parsed(metadata.get("crs"))
     if crs is None and metadata.get("crs"):
         _distrust("PROJ doesn't know the file's coordinate reference system")
-    xyz = cloud.xyz[np.isfinite(cloud.xyz).all(axis=1) & cloud.xyz.any(axis=1)]
-    if not len(xyz):
-        return None
     z_unit = metadata.get("z_unit") or _z_unit(crs) or _z_unit(parsed(metadata.get("vertical_crs")))
     if crs is not None and crs.is_geographic:
-        return _geographic(crs, xyz, z_unit or 1.0)
-    xy_unit = metadata.get("xy_unit") or (crs.axis_info[0].unit_conversion_factor if crs and crs.axis_info else None)
+        return _geographic(crs, xyz, z_unit or 1.0, is_stated)
+    xy_unit = horizontal_unit(metadata)
     # The two kinds of foot differ by two parts in a million, which no surface notices.
     if not xy_unit or not z_unit or abs(xy_unit / z_unit - 1) < 1e-4:
         return None
-    if crs is not None and not _within_area_of_use(crs, np.median(xyz[:, :2], axis=0) * xy_unit):
+    if crs is not None and not is_stated and not _within_area_of_use(crs, np.median(xyz[:, :2], axis=0) * xy_unit):
         _distrust(f"the file says {crs.name}, but its points lie outside that system's area")
         return None
     return MixedUnits(xy_unit, z_unit)
 
 
+def horizontal_unit(metadata: dict[str, Any]) -> float | None:
+    """Metres for each unit of x and y, where they are lengths and the file says which."""
+    crs = parsed(metadata.get("crs"))
+    if crs is not None and crs.is_geographic:
+        return None
+    return metadata.get("xy_unit") or (crs.axis_info[0].unit_conversion_factor if crs and crs.axis_info else None)
+
+
+def _seem_degrees(xyz: np.ndarray) -> bool:
+    """Taken as lengths, degrees against metres make a needle far from the origin."""
+    xyz = xyz[:: len(xyz) // 1024 + 1]
+    if len(xyz) < 8:
+        return False
+    low, high = np.percentile(xyz, [5, 95], axis=0)
+    reach = np.sort(np.abs(xyz[:, :2]).max(axis=0))
+    (narrow, wide), tall = np.sort(high[:2] - low[:2]), high[2] - low[2]
+    if reach[0] > 90 or not max(2 * wide, 0.5) < reach[1] <= 360 or narrow == 0 or tall > 20_000:
+        return False
+    if tall > 2000 * wide or (tall > 10 * wide and reach[1] > 2000 * wide):
+        return True
+    if tall < 100 * wide:
+        return False
+    # A mast can be this slender too. But on terrain, unlike a mast, neighbours in plan have much the same height.
+    apart = np.hypot(*(np.subtract.outer(axis, axis) for axis in xyz.T[:2]))
+    nearest = np.where(apart > 0, apart, np.inf).argmin(axis=1)
+    return bool(np.median(np.abs(xyz[nearest, 2] - xyz[:, 2])) < 0.1 * tall)
+
+
 def _distrust(reason: str) -> None:
-    warnings.warn(f"{reason}, so x, y and z are taken to share one unit", PcupWarning, stacklevel=3)
+    warnings.warn(f"{reason}, so x, y and z are taken to share one unit (see --crs)", PcupWarning, stacklevel=3)
 
 
 def _z_unit(crs: "pyproj.CRS | None") -> float | None:
@@ -123,22 +176,28 @@ def _z_unit(crs: "pyproj.CRS | None") -> float | None:
     return next((axis.unit_conversion_factor for axis in axes if axis.direction in ("up", "down")), None)
 
 
-def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float) -> Geographic | None:
+def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float, is_stated: bool) -> Geographic | None:
     import pyproj
 
     degrees_per_unit = float(np.degrees(crs.axis_info[0].unit_conversion_factor))
-    longitude, latitude = xyz[:, 0] * degrees_per_unit, xyz[:, 1] * degrees_per_unit
+    angles = xyz.T[:2] * degrees_per_unit
+    order = -1 if np.abs(angles[0]).max() <= 90 < np.abs(angles[1]).max() else 1
+    longitude, latitude = angles[::order]
     # A site's local metres can be small enough to pass for degrees, but would then span whole countries, dead flat.
     span = float(np.ptp(latitude))
-    is_site = span > 2 and np.ptp(xyz[:, 2]) < 10 * span
+    is_site = not is_stated and span > 2 and np.ptp(xyz[:, 2]) < 10 * span
     if np.abs(longitude).max() > 360 or np.abs(latitude).max() > 90 or is_site or crs.ellipsoid is None:
+        if is_stated:
+            raise PcupError(f"--crs says {crs.name}, but x and y are out of the range of degrees")
         _distrust(f"the file says {crs.name}, but its coordinates are not degrees")
         return None
+    if order < 0:
+        warnings.warn("y goes beyond 90 degrees, so x is taken as the latitude", PcupWarning, stacklevel=3)
     radians = np.radians(longitude)
     centre = np.degrees(np.arctan2(np.sin(radians).mean(), np.cos(radians).mean()))  # right across the date line too
     major, minor = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
     projection = pyproj.Proj(proj="tmerc", lon_0=float(centre), lat_0=float(latitude.mean()), a=major, b=minor)
-    return Geographic(projection, degrees_per_unit, 0.0 if longitude.max() > 180 else -180.0, z_unit)
+    return Geographic(projection, degrees_per_unit, 0.0 if longitude.max() > 180 else -180.0, z_unit, order)
 
 
 def _within_area_of_use(crs: "pyproj.CRS", metres: np.ndarray) -> bool:

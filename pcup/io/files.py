@@ -1,5 +1,6 @@
 """What every format module is given: an open file, its limits, and a way to fail or warn that names it."""
 
+import codecs
 import io
 import os
 import re
@@ -14,8 +15,8 @@ from pcup.errors import PcupError, PcupWarning
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_COLUMNS = 4096
-BLOCK_BYTES = 1 << 22  # read at a time, where a file is read in parts
-_MAX_CELL_LINES = 256
+MAX_LINE_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 20  # read at a time
 RESULT_TAG = re.compile(r"_(x\d+(\.\d+)?|n\d+)$")  # what `pcup upsample` adds to a name
 
 # Bytes that aren't UTF-8, such as a Latin-1 comment, pass through unchanged.
@@ -41,7 +42,9 @@ def library_errors(kind: str) -> Iterator[None]:
         yield
     except (PcupError, MemoryError, Warning):
         raise
-    except Exception as error:
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # Rust's, with no module
+            raise
         detail = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise FormatError(f"truncated, damaged or not {kind}: {detail}") from error
 
@@ -107,27 +110,16 @@ class Source:
                 yield text
         raise FormatError(f"truncated: the header ends before its {last} line")
 
-    def lines(self) -> list[str]:
-        """The rest of the file as text."""
-        return self.file.read().decode("utf-8-sig", UNDECODABLE).splitlines()
-
     def line_blocks(self) -> Iterator[list[str]]:
-        """The file's lines from the top: in one block, unless it is read in parts."""
-        self.file.seek(0)
-        if self.scratch is None:
-            yield self.lines()
-            return
-        with io.TextIOWrapper(self.path.open("rb"), "utf-8-sig", UNDECODABLE) as text:
-            while block := text.read(BLOCK_BYTES):
-                block += text.readline(MAX_HEADER_BYTES)
-                quotes = block.count('"')
-                for _ in range(_MAX_CELL_LINES):
-                    if quotes % 2:  # a quoted cell runs on
-                        line = text.readline(MAX_HEADER_BYTES)
-                        block, quotes = block + line, quotes + line.count('"')
-                if not block.endswith("\n") and text.read(1):
-                    raise FormatError("has a line longer than 1 MiB, which is the limit")
-                yield block.splitlines()
+        """The rest of the file as lines, in blocks small enough for Ctrl-C to get in between."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(UNDECODABLE), translate=True)
+        rest = ""
+        while data := self.file.read(BLOCK_BYTES):
+            is_last = self.remaining <= 0
+            *lines, rest = (rest + decoder.decode(data, is_last)).split("\n")
+            if len(rest) > MAX_LINE_BYTES:
+                raise FormatError("has a line longer than 16 MiB, which is the limit")
+            yield [*lines, rest] if is_last and rest else lines
 
 
 @contextmanager

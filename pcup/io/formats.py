@@ -13,7 +13,7 @@ from pcup.io.files import FormatError
 class Format:
     name: str  # its module has read(Source) -> Cloud and, with any encodings, write(Target, Cloud)
     encodings: tuple[str, ...] = ()  # the default first; none where pcup only reads the format
-    streamed: tuple[str, ...] = ()  # the encodings in which it writes lazy columns
+    streams: bool = True  # whether it writes lazy columns
     holds_crs: bool = False
     extra: tuple[str, str] | None = None  # the optional package that it needs, and the extra that installs it
 
@@ -22,26 +22,31 @@ class Format:
     least_row: int = 0
     reading: int = 0
 
+    @property
+    def streamed(self) -> tuple[str, ...]:
+        return self.encodings if self.streams else ()
+
     def load(self) -> ModuleType:
         return import_module(f"pcup.io.{self.name}")
 
 
-_TEXT = Format("text", ("ascii",), ("ascii",))
+_TEXT = Format("text", ("ascii",))
 _SCENE = Format("mesh.scene", least_row=24, reading=10)
 
 FORMATS = {
-    ".ply": Format("ply", ("binary", "binary_big_endian", "ascii"), ("binary", "binary_big_endian", "ascii")),
-    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii"), ("binary", "ascii")),
+    ".ply": Format("ply", ("binary", "binary_big_endian", "ascii")),
+    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii")),
     ".xyz": _TEXT,
     ".txt": _TEXT,
     ".asc": _TEXT,
     ".csv": _TEXT,
     ".pts": _TEXT,
-    ".las": Format("las", ("binary",), ("binary",), holds_crs=True),
-    ".laz": Format("las", ("binary_compressed",), ("binary_compressed",), holds_crs=True),
-    ".e57": Format("e57", ("binary",), holds_crs=True, extra=("pye57", "e57"), least_row=12, reading=6),
+    ".ptx": Format("text.ptx"),
+    ".las": Format("las", ("binary",), holds_crs=True),
+    ".laz": Format("las", ("binary_compressed",), holds_crs=True),
+    ".e57": Format("e57", ("binary",), streams=False, holds_crs=True, extra=("pye57", "e57"), least_row=12, reading=6),
     ".bin": Format("raw", ("binary",), least_row=12, reading=2),
-    ".npy": Format("npy", ("binary",), ("binary",), least_row=12, reading=2),
+    ".npy": Format("npy", ("binary",), least_row=12, reading=2),
     ".off": Format("mesh.off", least_row=24, reading=10),
     ".obj": Format("mesh.obj", least_row=24, reading=10),
     ".stl": _SCENE,

@@ -7,6 +7,7 @@ import numpy as np
 from pcup.cloud import Cloud
 from pcup.io.columns import bare_columns, from_columns, from_named, in_source_order, names_for, numeric_only
 from pcup.io.files import FormatError, Source, Target, library_errors
+from pcup.io.guess import refuse_leading_labels
 from pcup.io.numbers import coordinate_type, fits
 from pcup.io.records import write_records
 
@@ -27,7 +28,10 @@ def read(source: Source) -> Cloud:
         return from_named({name: array.ravel()[name] for name in dtype.names}, {"records": True})
     if array.ndim == 3:
         array = array.reshape(shape[0] * shape[1], shape[2])
-    return from_columns(array, names_for(array.shape[1], source.columns) if array.ndim == 2 else None)
+    cloud = from_columns(array, names_for(array.shape[1], source.columns) if array.ndim == 2 else None)
+    if source.columns is None:
+        refuse_leading_labels(list(array.T))
+    return cloud
 
 
 def write(target: Target, cloud: Cloud) -> None:

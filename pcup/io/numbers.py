@@ -12,6 +12,10 @@ EXACT_IN_FLOAT64 = 2**53
 HARMLESS_ROUNDING = 1e-6
 
 
+def is_numeric(values: np.ndarray) -> bool:
+    return values.dtype.kind in "biuf"
+
+
 def fits(values: np.ndarray, dtype: DTypeLike) -> bool:
     """Whether every value survives the type."""
     if values.dtype == dtype:
@@ -31,19 +35,41 @@ def coordinate_type(xyz: np.ndarray) -> np.dtype:
     return np.dtype(np.float32 if fits(xyz, np.float32) else np.float64)
 
 
+def float32_shift(xyz: np.ndarray) -> tuple[np.ndarray, float]:
+    """The furthest that float32 would move a value in each column, and the extent of the finite rows."""
+    shift, low, high = np.zeros(xyz.shape[1]), np.full(xyz.shape[1], np.inf), np.full(xyz.shape[1], -np.inf)
+    with np.errstate(over="ignore"):
+        for start in range(0, len(xyz), CHUNK):
+            part = xyz[start : start + CHUNK].T.copy()
+            part = part.compress(np.isfinite(part).all(axis=0), axis=1)
+            shift = np.maximum(shift, np.abs(part.astype(np.float32) - part).max(axis=1, initial=0))
+            low = np.minimum(low, part.min(axis=1, initial=np.inf))
+            high = np.maximum(high, part.max(axis=1, initial=-np.inf))
+        return shift, max(0.0, float((high - low).max()) or float(np.abs(low).max()))
+
+
 def float32_error(values: np.ndarray) -> float:
     """The furthest that float32 would move a value, or 0 where that is harmless at the cloud's size."""
-    finite = values[np.isfinite(values).all(axis=1)]
-    if not len(finite):
-        return 0.0
-    with np.errstate(over="ignore"):
-        error = float(np.abs(finite.astype(np.float32) - finite).max())
-    extent = max(float(np.ptp(column)) for column in finite.T) or float(np.abs(finite).max())
-    return error if error > HARMLESS_ROUNDING * extent else 0.0
+    shift, extent = float32_shift(values)
+    return float(shift.max()) if shift.max() > HARMLESS_ROUNDING * extent else 0.0
+
+
+def float32_holds_digits(values: np.ndarray) -> bool:
+    """Whether every number comes back from float32 when it is rounded to as many decimals as it has."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(values), CHUNK):
+            part = values[start : start + CHUNK].astype(np.float64).ravel()
+            error = np.abs(part.astype(np.float32) - part)
+            part, error = part[error > 0], error[error > 0]
+            # The last decimal place that the error leaves alone. No digit may stand beyond it.
+            scale = 10.0 ** np.floor(-np.log10(error / 0.501))
+            if not (np.abs(np.rint(part * scale) / scale - part) <= 1e-12 * np.abs(part)).all() or (scale < 1).any():
+                return False
+    return True
 
 
 def as_integers(values: np.ndarray) -> np.ndarray:
-    """A column of whole numbers as integers, which is how upsampling tells a label. Any other comes back as it is."""
+    """A column of whole numbers as integers. Any other comes back as it is."""
     if values.dtype.kind != "f" or not len(values) or not every(lambda part: ~np.signbit(part[part == 0]), values):
         return values
     if fits(values, np.int32):

@@ -1,5 +1,6 @@
 """PCD, the Point Cloud Library's format: ascii, binary and binary_compressed."""
 
+import os
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,10 @@ import numpy as np
 
 from pcup.cloud import NORMAL, SYNTHETIC, Cloud
 from pcup.io import colour
-from pcup.io.columns import Columns, from_named, numeric_only
-from pcup.io.files import MAX_COLUMNS, FormatError, Size, Source, Target, shown, whole_number
+from pcup.io.columns import Columns, from_named, measured_rows, numeric_only
+from pcup.io.files import MAX_COLUMNS, FormatError, Size, Source, Target, shown, warn, whole_number
 from pcup.io.names import ALPHA, XYZ, distinct, header_words
-from pcup.io.numbers import coordinate_type
+from pcup.io.numbers import CHUNK, float32_holds_digits, float32_shift
 from pcup.io.records import LZF_BEST_RATIO, read_records, records_size, write_records
 from pcup.io.rows import as_declared, check_count, filled_lines, is_number, read_rows, write_rows
 
@@ -158,10 +159,11 @@ def _read_compressed(source: Source, header: Header) -> list[np.ndarray]:
 
 
 def write(target: Target, cloud: Cloud) -> None:
-    axis_type = coordinate_type(cloud.xyz)
-    geometry = [axis_type, *(cloud.fields[name].dtype for name in NORMAL if name in cloud.fields)]
-    if target.encoding_is_default and np.dtype(np.float64) in geometry:
-        target.encoding = "ascii"  # Open3D reads 8-byte floats in binary PCD as zeros, without a word
+    axis_type = np.dtype(np.float32 if _float32_will_do(cloud) else np.float64)
+    if axis_type == np.float64:
+        warn(target.path, "float32 can't hold these coordinates, so they have SIZE 8, which PCL can't load")
+        if target.encoding_is_default:
+            target.encoding = "ascii"  # Open3D reads 8-byte floats in binary PCD as zeros, without a word
     fields = _storable(cloud, target)
     columns = [*cloud.xyz.T, *fields.values()]
     bases = [axis_type] * 3 + [values.dtype for values in fields.values()]
@@ -186,12 +188,21 @@ def write(target: Target, cloud: Cloud) -> None:
         ]
     )
     if target.encoding == "ascii":
-        flat = [column for values in columns for column in (values.T if values.ndim == 2 else [values])]
-        write_rows(target.file, flat, [dtype.base for dtype in types for _ in range(_width(dtype))])
+        typed = [values.astype(base, copy=False) for values, base in zip(columns, bases, strict=True)]
+        write_rows(target.file, [column for values in typed for column in (values.T if values.ndim == 2 else [values])])
     elif target.encoding == "binary":
         write_records(target.file, columns, types)
     else:
         _write_compressed(target, columns, types)
+
+
+def _float32_will_do(cloud: Cloud) -> bool:
+    """Whether it holds the measured points' digits, and moves the new ones by far less than their spacing."""
+    shift, extent = float32_shift(cloud.xyz)
+    if not shift.any():
+        return True
+    allowed = np.minimum(0.01 * extent / len(cloud) ** 0.5, cloud.metadata.get("largest_shift", np.inf))
+    return bool((shift <= allowed).all()) and float32_holds_digits(cloud.xyz[measured_rows(cloud.fields)])
 
 
 def _storable(cloud: Cloud, target: Target) -> Columns:
@@ -205,7 +216,11 @@ def _storable(cloud: Cloud, target: Target) -> Columns:
             # PCL's point types call the bits a float, but as text they are only safe as an integer.
             stored["rgb"] = colour.pack(fields).view(np.uint32 if target.encoding == "ascii" else np.float32)
         elif name not in channels:
-            if values.dtype.str[1:] not in _CODES:
+            # PCL matches a field by its type as well as its name.
+            is_converted = name in ("intensity", "curvature") and cloud.metadata.get("format") != "pcd"
+            if name in NORMAL or (is_converted and float32_holds_digits(values[measured_rows(cloud.fields)])):
+                values = values.astype(np.float32, copy=False)
+            elif values.dtype.str[1:] not in _CODES:
                 values = values.astype(np.uint8 if values.dtype.kind == "b" else np.float64)
             shape = (len(values), int(np.prod(values.shape[1:])))
             *_, free = distinct([*stored, _PCL_NAMES.get(name, name)])
@@ -216,9 +231,16 @@ def _storable(cloud: Cloud, target: Target) -> Columns:
 def _write_compressed(target: Target, columns: list[np.ndarray], types: list[np.dtype]) -> None:
     import lzf
 
-    if len(columns[0]) * sum(dtype.itemsize for dtype in types) > _MAX_COMPRESSED_BYTES:
+    plain = len(columns[0]) * sum(dtype.itemsize for dtype in types)
+    if plain > _MAX_COMPRESSED_BYTES:
         raise FormatError("binary_compressed holds 2 GB of points at most; use the binary encoding")
-    plain = b"".join(values.astype(dtype.base).tobytes() for values, dtype in zip(columns, types, strict=True))
-    packed = lzf.compress(plain, len(plain) + len(plain) // 16 + 64) if plain else b""
-    target.file.write(_SIZES.pack(len(packed), len(plain)))
-    target.file.write(packed)
+    sizes_at, packed = target.file.tell(), 0
+    target.file.write(bytes(_SIZES.size))
+    # LZF has no framing and only refers backwards, so parts that are compressed alone join into one stream.
+    for values, dtype in zip(columns, types, strict=True):
+        for start in range(0, len(values), CHUNK):
+            part = values[start : start + CHUNK].astype(dtype.base).tobytes()
+            packed += target.file.write(lzf.compress(part, len(part) + len(part) // 16 + 64) if part else b"")
+    target.file.seek(sizes_at)
+    target.file.write(_SIZES.pack(packed, plain))
+    target.file.seek(0, os.SEEK_END)

@@ -22,7 +22,7 @@ def read_records(source: Source, types: Sequence[np.dtype], count: int, what: st
     """The next `count` records, as a read-only view of each column."""
     dtype = record_type(types)
     source.require(count * dtype.itemsize, count, what)
-    step = max(1, BLOCK_BYTES // dtype.itemsize if source.scratch else count)
+    step = max(1, BLOCK_BYTES * (4 if source.scratch else 256) // dtype.itemsize)
 
     def block(rows: int) -> list[np.ndarray]:
         records = np.frombuffer(source.file.read(rows * dtype.itemsize), dtype, rows)

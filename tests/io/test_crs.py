@@ -2,8 +2,8 @@ import numpy as np
 import pyproj
 import pytest
 
-from pcup import Cloud, PcupWarning, io
-from pcup.io.crs import from_geo_keys, metric_frame
+from pcup import Cloud, PcupError, PcupWarning, io
+from pcup.io.crs import from_geo_keys, metric_frame, with_crs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -72,3 +72,73 @@ def test_the_samples(data):
     for name in ("scans/tls_lone_star.laz", "formats/rgb.copc.laz"):
         with pytest.warns(PcupWarning, match="the file says"):
             assert metric_frame(io.read(data / name)) is None
+
+
+def terrain(centre, width, relief, rough=0.0):
+    rng = np.random.default_rng(0)
+    plan = rng.random((3000, 2))
+    heights = relief * (np.sin(5 * plan[:, 0]) + np.cos(4 * plan[:, 1])) / 4 + rough * rng.random(3000)
+    return np.column_stack([centre + plan * width, 100 + heights])
+
+
+def mast(radius, height, lean=0.0):
+    angle, z = np.random.default_rng(0).random((2, 3000)) * [[2 * np.pi], [height]]
+    return np.column_stack([12 + radius * np.cos(angle) + lean * z, 30 + radius * np.sin(angle), z])
+
+
+@pytest.mark.parametrize(
+    "xyz",
+    [
+        terrain([8, 47], 3e-4, 10),
+        terrain([47, -122], 0.01, 5),
+        terrain([265, -33], 1, 900),
+        terrain([-0.1, 51.5], 1e-3, 0.1),
+        terrain([8, 47], 0.005, 1, rough=30),
+    ],
+    ids=["site", "latitude first", "tile", "car park", "forest"],
+)
+def test_unnamed_degrees_ask_for_the_crs(tmp_path, xyz):
+    io.write(tmp_path / "a.las", xyz)
+    with pytest.raises(PcupError, match=r"--crs EPSG:4326.*--crs none"):
+        metric_frame(io.read(tmp_path / "a.las"))
+    assert metric_frame(io.read(tmp_path / "a.las", crs="none")) is None
+
+
+@pytest.mark.parametrize(
+    "xyz", [terrain([8, 47], 30, 10), terrain([8, 47], 0.05, 0.05), mast(0.04, 12), mast(0.1, 9, 0.05), mast(0.01, 3)]
+)
+def test_slender_and_small_things_in_metres_pass(xyz):
+    assert metric_frame(Cloud(xyz)) is None
+
+
+def test_longitude_and_latitude_by_name_in_any_format(tmp_path, saved):
+    names = ("Latitude", "Longitude", "Sounding")
+    np.save(tmp_path / "a.npy", np.array([(47, 8, 5)], [(name, "f8") for name in names]))
+    pcd = saved("a.pcd", f"FIELDS {' '.join(names)}\nPOINTS 1\nDATA ascii\n47 8 5\n")
+    for cloud in (io.read(tmp_path / "a.npy"), io.read(pcd), io.read(saved("a.xyz", "47 8 5"), columns="lat,lon,z")):
+        assert cloud.xyz.tolist() == [[8, 47, 5]] and cloud.metadata["crs"] == "EPSG:4326"
+
+
+@pytest.mark.parametrize("header", ["X (m),Y (m),Z (ft)", "lon,lat,alt_ft"])
+def test_heights_in_feet_by_name(saved, header):
+    assert metric_frame(io.read(saved("a.csv", f"{header}\n8,47,5\n"))).metres_per_unit == 0.3048
+
+
+def test_the_users_word_is_followed_or_refused_aloud():
+    site = Cloud([[1, 1, 0], [20, 30, 5]], {}, {"crs": "EPSG:26912", "z_unit": 0.3048})
+    assert metric_frame(with_crs(site, "EPSG:4326")).metres_per_unit == 1
+    assert metric_frame(with_crs(site, "None")) is None and site.metadata["crs"] == "EPSG:26912"
+    assert metric_frame(with_crs(Cloud(UTM), "EPSG:2991+6360")).metres_per_unit == pytest.approx(US_FOOT)
+    with pytest.raises(PcupError, match="range of degrees"):
+        metric_frame(with_crs(Cloud(UTM), "EPSG:4326"))
+    for text in ("EPSG:0", "", "EPSG:5703"):
+        with pytest.raises(PcupError, match="--crs must be"):
+            with_crs(site, text)
+
+
+def test_a_latitude_in_x_is_noted():
+    xyz = np.array([[60, 120, 0], [60, 120.001, 0]])
+    with pytest.warns(PcupWarning, match="x is taken as the latitude"):
+        frame = metric_frame(with_crs(Cloud(xyz), "EPSG:4326"))
+    assert np.ptp(frame.to_metric(xyz), axis=0) == pytest.approx([0, 55.8, 0], abs=0.1)
+    np.testing.assert_allclose(frame.from_metric(frame.to_metric(xyz)), xyz)

@@ -1,7 +1,8 @@
 import numpy as np
+import pyproj
 import pytest
 
-from pcup import Cloud, io
+from pcup import Cloud, PcupError, PcupWarning, io
 
 pye57 = pytest.importorskip("pye57")
 pytestmark = pytest.mark.filterwarnings("error")
@@ -37,3 +38,32 @@ def test_more_points_than_one_buffer_and_awkward_fields(tmp_path):
     cloud = io.read(tmp_path / "a.e57")
     np.testing.assert_array_equal([cloud.xyz[:, 2], *cloud.fields.values()], [index, *fields.values()])
     assert cloud.metadata["crs"] == "EPSG:2949"
+
+
+@pytest.mark.parametrize(
+    ("crs", "xyz", "units"),
+    [
+        ("EPSG:2992", [637_000, 850_000, 400], [0.3048] * 3),
+        ("EPSG:26912+6360", [500_000, 4_900_000, 400], [1, 1, 1200 / 3937]),
+    ],
+)
+def test_feet_become_metres_at_the_same_place_on_earth(tmp_path, crs, xyz, units):
+    with pytest.warns(PcupWarning, match="converted to metres"):
+        io.write(tmp_path / "a.e57", Cloud([xyz], {}, {"crs": crs}))
+    io.write(tmp_path / "b.e57", io.read(tmp_path / "a.e57"))
+    cloud = io.read(tmp_path / "b.e57")
+    np.testing.assert_allclose(cloud.xyz[0], np.multiply(xyz, units))
+    before, after = (pyproj.Transformer.from_crs(own, 4269) for own in (crs, cloud.metadata["crs"]))
+    np.testing.assert_allclose(after.transform(*cloud.xyz[0, :2]), before.transform(*xyz[:2]), atol=1e-9)
+
+
+def test_degrees_are_refused(tmp_path):
+    with pytest.raises(PcupError, match="holds metres"):
+        io.write(tmp_path / "a.e57", Cloud([[8, 47, 400]], {}, {"crs": "EPSG:4326"}))
+
+
+def test_a_single_scans_pose_is_the_viewpoint(tmp_path):
+    points = {f"cartesian{axis}": values for axis, values in zip("XYZ", np.eye(3), strict=True)}
+    with pye57.E57(str(tmp_path / "a.e57"), "w") as file:
+        file.write_scan_raw(points, rotation=np.array([0.6, 0, 0, 0.8]), translation=np.array([5.0, 6, 7]))
+    assert io.read(tmp_path / "a.e57").metadata["viewpoint"] == pytest.approx((5, 6, 7, 0.6, 0, 0, 0.8))

@@ -23,6 +23,7 @@ def test_open3d_reads_what_pcup_writes(tmp_path, scan, suffix, encoding):
     np.testing.assert_allclose(np.asarray(theirs.normals)[:, 0], scan.fields["nx"], rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::pcup.PcupWarning")
 @pytest.mark.parametrize("suffix", [".ply", ".pcd"])
 def test_open3d_reads_a_survey_saved_with_the_defaults(tmp_path, scan, suffix):
     io.write(tmp_path / f"a{suffix}", scan)

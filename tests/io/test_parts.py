@@ -18,6 +18,7 @@ from pcup.io.spool import gathered
 def small_parts(monkeypatch):
     monkeypatch.setattr(lazy, "PART", 37)
     monkeypatch.setattr(las, "_CHUNK", 70)
+    monkeypatch.setattr(las.writer, "_CHUNK", 70)
     monkeypatch.setattr(records, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(files, "BLOCK_BYTES", 1500)
 
@@ -48,7 +49,7 @@ def late_surprises(scan):
         name: scan.fields[name].astype(np.uint16) + 999 * last.astype(np.uint16) for name in ("red", "green", "blue")
     }
     fields = {"stamp": rows + (2**60 + 1) * last, "intensity": 0.5 + 7e4 * last, "pair": np.stack([rows, -rows], 1)}
-    return Cloud(xyz, colour | fields | {"code": np.where(last, "a, long word", "007")})
+    return Cloud(xyz, colour | fields | {"code": np.where(rows > 150, "a, long word", "007")})
 
 
 @pytest.mark.filterwarnings("ignore::pcup.PcupWarning")
@@ -119,9 +120,25 @@ def test_an_error_names_the_line_in_the_file(saved, tmp_path, tail, cause):
 def test_a_sample_of_hashes_finds_collapsing_points(tmp_path, monkeypatch, shift, scale):
     monkeypatch.setattr(las_grid, "_MAX_KEYS", 200)
     measured = np.mgrid[:30, :30, :1].reshape(3, -1).T.astype(float)
-    (xyz,) = gathered([[measured], [measured + shift]], tmp_path)
-    grid = las_grid.choose_grid(xyz, measured, las_grid.Grid(np.full(3, 0.01), np.zeros(3)))
-    assert grid.scales.tolist() == [scale] * 3
+    for folder in (tmp_path, None):
+        (xyz,) = gathered([[measured], [measured + shift]], folder)
+        grid = las_grid.choose_grid(xyz, measured, las_grid.Grid(np.full(3, 0.01), np.zeros(3)), np.inf)
+        assert grid.scales.tolist() == [scale] * 3
+
+
+@pytest.mark.filterwarnings("ignore::pcup.PcupWarning")
+@pytest.mark.parametrize("name", ["a.laz", "a.pcd", "a.bin", "a.pcd.bin"])
+@pytest.mark.parametrize("seed", range(4))
+def test_estimates_and_compressed_parts_give_the_same_bytes(tmp_path, monkeypatch, name, seed):
+    monkeypatch.setattr(las_grid, "_MAX_KEYS", 100)
+    monkeypatch.setattr("pcup.io.pcd.CHUNK", 300)
+    rng = np.random.default_rng(seed)
+    xyz = np.concatenate([rng.integers(0, 99, (500, 3)) / 1000, rng.random((1500, 3)) / 10])
+    cloud = Cloud(xyz, {"synthetic": np.uint8(np.arange(2000) >= 500), "intensity": rng.integers(0, 999, 2000)})
+    encoding = "binary_compressed" if name == "a.pcd" else None
+    io.write(tmp_path / name, cloud, encoding=encoding)
+    io.write(tmp_path / f"b{name}", on_disk(cloud, tmp_path), encoding=encoding)
+    assert (tmp_path / name).read_bytes() == (tmp_path / f"b{name}").read_bytes()
 
 
 @given(

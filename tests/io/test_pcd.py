@@ -1,10 +1,12 @@
+import shutil
 import struct
+import subprocess
 
 import numpy as np
 import pypcd4
 import pytest
 
-from pcup import Cloud, io
+from pcup import Cloud, PcupWarning, io
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -19,7 +21,8 @@ def header(fields="x y z", size="4 4 4", kind="F F F", count="1 1 1", points=1, 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_pypcd4_reads_what_pcup_writes(tmp_path, scan, encoding):
-    io.write(tmp_path / "a.pcd", scan, encoding=encoding)
+    with pytest.warns(PcupWarning, match="SIZE 8"):
+        io.write(tmp_path / "a.pcd", scan, encoding=encoding)
     points = pypcd4.PointCloud.from_path(tmp_path / "a.pcd").pc_data
     np.testing.assert_array_equal(np.stack([points[axis] for axis in "xyz"], axis=1), scan.xyz)
     for theirs, ours in {"normal_x": "nx", "label": "label", "time": "time", "synthetic": "synthetic"}.items():
@@ -91,3 +94,43 @@ def test_the_viewpoint_stays_and_the_grid_only_while_it_fits(tmp_path, saved):
 )
 def test_bad_files(saved, refused, content, cause):
     refused(saved("a.pcd", content), cause)
+
+
+def upsampled(measured):
+    new = measured + np.random.default_rng(0).normal(size=measured.shape) * 0.1
+    return Cloud(np.concatenate([measured, new]), {"synthetic": np.repeat(np.uint8([0, 1]), len(new))})
+
+
+SCAN = np.random.default_rng(0).random((400, 3)) * 40
+
+
+@pytest.mark.parametrize("measured", [SCAN.round(3), (SCAN + 900).round(3), (SCAN / 10).round(6), SCAN.astype("f4")])
+def test_float32_where_it_holds_the_digits(tmp_path, measured):
+    io.write(tmp_path / "a.pcd", upsampled(measured))
+    assert b"SIZE 4 4 4 1\n" in (tmp_path / "a.pcd").read_bytes()
+    np.testing.assert_array_equal(io.read(tmp_path / "a.pcd").xyz[:400], measured.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("measured", "shift"), [((SCAN + 5e5).round(3), 1), (SCAN, 1), (SCAN.round() + 4e6, 1), (SCAN.round(3), 1e-7)]
+)
+def test_float64_with_a_note_where_it_does_not(tmp_path, measured, shift):
+    cloud = upsampled(measured)
+    cloud.metadata["largest_shift"] = (shift,) * 3
+    with pytest.warns(PcupWarning, match="SIZE 8"):
+        io.write(tmp_path / "a.pcd", cloud)
+    np.testing.assert_array_equal(io.read(tmp_path / "a.pcd").xyz, cloud.xyz)
+
+
+@pytest.mark.skipif(not shutil.which("pcl_transform_point_cloud"), reason="PCL's tools are not installed")
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_pcl_loads_a_text_scan_as_its_own_point_types(monkeypatch, tmp_path, encoding):
+    monkeypatch.setattr("pcup.io.pcd.CHUNK", 64)
+    normals = SCAN / np.linalg.norm(SCAN, axis=1, keepdims=True)
+    np.savetxt(tmp_path / "a.xyz", np.hstack([SCAN, normals]), "%.3f")
+    io.write(tmp_path / "a.pcd", io.read(tmp_path / "a.xyz", columns="x,y,z,nx,ny,nz"), encoding=encoding)
+    command = ["pcl_transform_point_cloud", "a.pcd", "b.pcd", "-trans", "1,0,0"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    moved = io.read(tmp_path / "b.pcd")
+    np.testing.assert_allclose(moved.xyz, SCAN + np.array([1, 0, 0]), atol=6e-4)
+    np.testing.assert_allclose(moved.fields["nz"], normals[:, 2], atol=6e-4)

@@ -5,6 +5,7 @@ import plyfile
 import pytest
 
 from pcup import Cloud, PcupWarning, io
+from pcup.io.mesh import read_mesh
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -124,3 +125,10 @@ FACES = "element face 2\nproperty list uchar int vertex_indices\n"
 )
 def test_bad_files(saved, refused, content, cause):
     refused(saved("a.ply", content), cause)
+
+
+@pytest.mark.parametrize("body", ["1 2\n3 4\n5 6 3\n0 1\n0\n", "1 2 3 4 5 6 3 0 1 0", "1\n2\n3\n4\n5\n6\n3\n0\n1\n0\n"])
+def test_any_white_space_parts_ascii_values(saved, body):
+    faces = "element face 1\nproperty list uchar int vertex_indices\n"
+    vertices, triangles = read_mesh(saved("a.ply", header(2, faces) + body))
+    assert vertices.tolist() == [[1, 2, 3], [4, 5, 6]] and triangles.tolist() == [[0, 1, 0]]

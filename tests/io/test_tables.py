@@ -30,6 +30,10 @@ SHADE = RNG.random((120, 1))
         ([NORMALS, COLOURS], "nx ny nz red green blue"),
         ([np.rint(SHADE * 255), COLOURS], "column4 red green blue"),
         ([COLOURS, LABELS[:, :1]], "red green blue column7"),
+        ([COLOURS[:, :1], np.arange(120)[:, None] % 64, LABELS[:, :1] * 10], "column4 column5 column6"),
+        ([COLOURS[:, :1], np.arange(120)[:, None] % 64, COLOURS[::-1, :1]], "column4 column5 column6"),
+        ([RNG.integers(0, 256, (120, 3))], "red green blue"),
+        ([COLOURS // 3], "red green blue"),
         ([LABELS], "column4 column5 column6"),
         ([XYZ], "column4 column5 column6"),
     ],
@@ -112,5 +116,37 @@ def test_bin_from_another_format(tmp_path, scan):
         io.write(tmp_path / "a.bin", scan)
     with pytest.warns(PcupWarning, match="label"):
         io.write(tmp_path / "a.bin", Cloud(XYZ.astype("f4"), {"label": LABELS[:, 0], "Intensity": LABELS[:, 1]}))
-    np.testing.assert_array_equal(np.fromfile(tmp_path / "a.bin", "<f4")[3::4], LABELS[:, 1])
+    np.testing.assert_array_equal(np.fromfile(tmp_path / "a.bin", "<f4")[3::4], np.float32(LABELS[:, 1] / 255))
     assert [path.name for path in tmp_path.iterdir()] == ["a.bin"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("a.bin", np.uint16([0, 13107, 65535]), [0, 0.2, 1]),
+        ("a.bin", np.float32([0, 0.2, 0.5]), [0, 0.2, 0.5]),
+        ("a.bin", np.int32([-2048, -1229, 2047]), [0, 0.2, 1]),
+        ("a.pcd.bin", np.uint16([0, 13107, 65535]), [0, 51, 255]),
+    ],
+)
+def test_intensity_gets_the_data_sets_own_range(tmp_path, name, values, expected):
+    io.write(tmp_path / name, Cloud(np.eye(3), {"intensity": values}))
+    assert np.fromfile(tmp_path / name, "<f4").reshape(3, -1)[:, 3].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("columns", [None, 3, 4, "x,y,z,intensity"])
+@pytest.mark.parametrize("table", [XYZ, XYZ.round(), XYZ.astype("f4"), np.hstack([XYZ, SHADE])])
+def test_float64_is_never_read_as_float32(saved, refused, table, columns):
+    refused(saved("a.bin", table.astype("<f8").tobytes()), "float64", columns=columns)
+
+
+def test_seven_columns_of_radar(saved):
+    table = np.hstack([XYZ + np.array([50, 0, 0]), SHADE * 30 - 10, NORMALS[:, :2], SHADE * 0]).astype("<f4")
+    np.testing.assert_array_equal(to_columns(io.read(saved("a.bin", table.tobytes()))), table)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4"])
+def test_masked_values_become_nan(tmp_path, dtype):
+    table = np.ma.masked_equal(np.array([[1, 2, -9, 4], [5, 6, 7, -9]], dtype), -9)
+    io.write(tmp_path / "a.npy", table)
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), [[1, 2, np.nan, 4], [5, 6, 7, np.nan]])

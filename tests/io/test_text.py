@@ -40,6 +40,8 @@ SAVED_AS = {
     "words": CLEAN.replace("\n", ", kerb\n"),
     "two files joined": CLEAN.replace("7\n", "7\nx,y,z,intensity\n"),
     "totals": "name,x,y,z,intensity\na,1200.5,-2.25,3,7\nb,4.5,5.125,6,8\nTotal,1205,2.875,9,15\n",
+    "totals of one column": "name,x,y,z,intensity\na,1200.5,-2.25,3,7\nb,4.5,5.125,6,8\nTotal,,,,15\n",
+    "totals under x": CLEAN + "Total,2.875,9,15\n",
 }
 
 

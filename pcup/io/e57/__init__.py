@@ -10,14 +10,14 @@ from pcup.cloud import NORMAL, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, from_named
 from pcup.io.e57.fields import CARTESIAN, CHANNELS, OWN, RENAMED, buffers, carrier
+from pcup.io.e57.units import in_metres
 from pcup.io.e57.writer import write
 from pcup.io.files import FormatError, Source, library_errors, warn
-from pcup.io.names import XYZ
+from pcup.io.names import SCAN, XYZ
 from pcup.io.numbers import fits
 
 __all__ = ["read", "write"]
 
-SCAN = "scan_index"
 MAX_POINTS_PER_BYTE = 8
 
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -35,11 +35,14 @@ def read(source: Source) -> Cloud:
             source.require(count // MAX_POINTS_PER_BYTE, count)
             parts = [_posed(_read_scan(source, image, scan), scan) for scan in scans if scan["points"].childCount()]
             crs = root["coordinateMetadata"].value().strip() if root.isDefined("coordinateMetadata") else ""
+            metadata: dict[str, Any] = {"crs": in_metres(crs)} if crs else {}
+            if len(scans) == 1 and (viewpoint := _viewpoint(*_pose(scans[0]))):
+                metadata["viewpoint"] = viewpoint
             if root.isDefined("images2D") and root["images2D"].childCount():
                 warn(source.path, "its photographs are not carried")
         finally:
             image.close()
-    cloud = from_named(_joined(parts), {"crs": crs} if crs else {})
+    cloud = from_named(_joined(parts), metadata)
     cloud.fields = colour.restored(cloud.fields)
     return cloud
 
@@ -113,6 +116,12 @@ def _pose(scan: Any) -> tuple[Rotation, np.ndarray]:
 
     quaternion = numbers("rotation", "xyzw")
     return Rotation.from_quat(quaternion if any(quaternion) else [0, 0, 0, 1]), np.array(numbers("translation", "xyz"))
+
+
+def _viewpoint(rotation: Rotation, translation: np.ndarray) -> tuple[float, ...]:
+    """Nothing for the identity, which is also what a merged cloud without a scanner has."""
+    is_posed = rotation.magnitude() or translation.any()
+    return (*translation.tolist(), *np.roll(rotation.as_quat(), 1).tolist()) if is_posed else ()
 
 
 def _joined(parts: list[Columns]) -> Columns:

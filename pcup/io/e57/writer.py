@@ -12,6 +12,7 @@ from pcup.cloud import SYNTHETIC, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, flattened, numeric_only
 from pcup.io.e57.fields import CHANNELS, CHUNK, OWN, RENAMED, buffers, carrier
+from pcup.io.e57.units import metric_cloud
 from pcup.io.files import FormatError, Target
 from pcup.io.names import XYZ, distinct
 from pcup.io.numbers import coordinate_type, fits
@@ -23,6 +24,7 @@ _STANDARD |= {"isIntensityInvalid", "isColorInvalid", "isTimeStampInvalid"}
 
 
 def write(target: Target, cloud: Cloud) -> None:
+    cloud = metric_cloud(cloud, target)
     columns = _storable(cloud, target)
     try:
         # The library opens files only by name, so it fills the hidden stand-in through a handle of its own.
@@ -77,7 +79,7 @@ def _describe(image: Any, cloud: Cloud, columns: Columns) -> Any:
     for prefix, uri in {"": libe57.E57_V1_0_URI, **_NAMESPACES}.items():
         image.extensionsAdd(prefix, uri)
     # From the content, so that the same cloud gives the same bytes.
-    guid = uuid.uuid5(uuid.NAMESPACE_OID, f"{len(cloud)} {zlib.crc32(cloud.xyz.tobytes())}")
+    guid = uuid.uuid5(uuid.NAMESPACE_OID, f"{len(cloud)} {zlib.crc32(cloud.xyz[:: len(cloud) // CHUNK + 1].tobytes())}")
     prototype = _structure(image, {name: _prototype(image, name, values) for name, values in columns.items()})
     points = libe57.CompressedVectorNode(image, prototype, libe57.VectorNode(image, True))
     valid = columns["cartesianInvalidState"] == 0

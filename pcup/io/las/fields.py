@@ -16,18 +16,18 @@ _NAME_BYTES = 32
 _ALIASES = {"class": "classification", "nearinfrared": "nir", "infrared": "nir"}
 
 
-def _dimensions(point_format: laspy.PointFormat) -> dict[str, DimensionInfo]:
+def dimensions_of(point_format: laspy.PointFormat) -> dict[str, DimensionInfo]:
     """All but X, Y and Z, by the names that they have in a Cloud."""
     dimensions = list(point_format.dimensions)[3:]
     return dict(zip(canonical([*XYZ, *(entry.name for entry in dimensions)])[3:], dimensions, strict=True))
 
 
 def columns_of(points: laspy.ScaleAwarePointRecord) -> list[np.ndarray]:
-    return [np.array(points[entry.name]) for entry in _dimensions(points.point_format).values()]
+    return [np.array(points[entry.name]) for entry in dimensions_of(points.point_format).values()]
 
 
 def fields_of(columns: list[np.ndarray], point_format: laspy.PointFormat) -> Columns:
-    dimensions = _dimensions(point_format)
+    dimensions = dimensions_of(point_format)
     fields = dict(zip(dimensions, columns, strict=True))
     for name, entry in dimensions.items():
         full = fields.get(FULL.format(name))
@@ -45,7 +45,7 @@ def point_format_for(cloud: Cloud) -> int:
 
 def arrange(cloud: Cloud, header: laspy.LasHeader, left_out: list[str]) -> Columns:
     """The values for each dimension. Adds extra bytes to the header for the fields that have no place in it."""
-    dimensions = _dimensions(header.point_format)
+    dimensions = dimensions_of(header.point_format)
     fields = numeric_only(cloud.fields, left_out)
     if "red" in dimensions and not ("las_header" in cloud.metadata and _is_16_bit(fields)):
         fields |= {name: wide for name, wide in colour.converted(fields, np.uint16).items() if name in COLOUR}
@@ -98,6 +98,6 @@ def _as_extra_bytes(cloud: Cloud, spare: Columns, header: laspy.LasHeader) -> Co
         name: values.astype({"b1": "u1", "f2": "f4"}.get(values.dtype.str[1:], values.dtype.str[1:]), copy=False)
         for name, (_, values) in zip(names, columns, strict=True)
     }
-    if extra:
-        header.add_extra_dims([laspy.ExtraBytesParams(name, values.dtype) for name, values in extra.items()])
+    for name, values in extra.items():
+        header.point_format.add_extra_dimension(laspy.ExtraBytesParams(name, values.dtype))
     return extra

@@ -1,16 +1,19 @@
 """The integer grid that a LAS file stores coordinates on: value = integer * scale + offset."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pcup.io.lazy import Lazy, bounds_of, every, mapped, parts
+from pcup.io.files import FormatError
+from pcup.io.lazy import bounds_of, every
+from pcup.io.numbers import CHUNK
 
 _LIMIT = 2**31 - 2
 _COLLAPSED_SHARE = 1e-3  # of the new points
 _MAX_DOUBLINGS = 16
-_MAX_KEYS = 1 << 22  # of a lazy column's hashes in memory
+_MAX_KEYS = 1 << 22  # hashes in memory
 _MIXERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)  # any large odd numbers
 
 
@@ -22,24 +25,35 @@ class Grid(NamedTuple):
         return np.rint((xyz - self.offsets) / self.scales)
 
 
-def choose_grid(xyz: np.ndarray, measured: np.ndarray, former: Grid | None) -> Grid:
-    """The source file's grid, or a decimal one, made finer until the new points keep places of their own."""
+def choose_grid(xyz: np.ndarray, measured: np.ndarray, former: Grid | None, shift: np.ndarray) -> Grid:
+    """The source file's grid, or a decimal one, made finer until the new points keep places of their own.
+
+    Rounding to it moves no point along an axis by more than `shift`.
+    """
     if not len(xyz):
         return former or Grid(np.full(3, 1e-3), np.zeros(3))
     bounds = bounds_of(xyz)
     if former is None or not _spans(former.scales, bounds).all():
         former = _decimal_grid(measured, bounds)
     grid = _reaching(former, bounds)
+    while (coarse := np.abs(grid.scales) / 2 > shift).any():
+        grid = _halved(grid, coarse, bounds)
+        if not _spans(grid.scales, bounds).all():
+            raise FormatError("LAS's 32-bit grid is too coarse to keep --max-gap over this extent; use .ply")
     if len(measured) == len(xyz):
         return grid
     allowed = _repeats(xyz) + _COLLAPSED_SHARE * (len(xyz) - len(measured))
     for _ in range(_MAX_DOUBLINGS):
-        # Halving is exact in binary, so that measured points come back bit for bit, which tenths wouldn't give.
         room = _spans(grid.scales / 2, bounds)
-        if not room.any() or _repeats(mapped(grid.steps, xyz)) <= allowed:
+        if not room.any() or _repeats(xyz, grid.steps) <= allowed:
             break
-        grid = _reaching(Grid(np.where(room, grid.scales / 2, grid.scales), grid.offsets), bounds)
+        grid = _halved(grid, room, bounds)
     return grid
+
+
+def _halved(grid: Grid, axes: np.ndarray, bounds: np.ndarray) -> Grid:
+    """Halving is exact in binary, so that measured points come back bit for bit, which tenths wouldn't give."""
+    return _reaching(Grid(np.where(axes, grid.scales / 2, grid.scales), grid.offsets), bounds)
 
 
 def _spans(scales: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -75,16 +89,16 @@ def _lies_on(scale: float, values: np.ndarray) -> bool:
     return np.allclose(np.rint(values / scale) * scale, values, rtol=1e-15, atol=0)
 
 
-def _repeats(rows: np.ndarray) -> int:
-    """The number of rows that repeat another. In a long lazy column, an estimate from one range of their hashes."""
-    share = -(-len(rows) // _MAX_KEYS) if isinstance(rows, Lazy) else 1
-    repeats, kept = 0, []
-    for (part,) in parts(rows):
-        keys = _hashes(part)
-        keys = keys if share == 1 else keys[keys < 2**64 // share]
+def _repeats(xyz: np.ndarray, place: Callable[[np.ndarray], np.ndarray] = np.asarray) -> int:
+    """The number of points whose place another has. For a large cloud, an estimate from one range of their hashes."""
+    share = -(-len(xyz) // _MAX_KEYS)
+    count, kept = 0, []
+    for start in range(0, len(xyz), CHUNK):
+        keys = _hashes(place(xyz[start : start + CHUNK]))
+        keys = keys[keys <= (2**64 - 1) // share]
         kept.append(_distinct(keys))
-        repeats += len(keys)
-    return share * (repeats - len(_distinct(np.concatenate(kept)) if kept[1:] else kept[0]))
+        count += len(keys)
+    return share * (count - len(_distinct(np.concatenate(kept))))
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:

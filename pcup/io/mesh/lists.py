@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcup.io.files import FormatError, shown
+from pcup.io.numbers import CHUNK
 
 
 class Lists(NamedTuple):
@@ -17,14 +18,17 @@ class Lists(NamedTuple):
 
 def ragged_numbers(lines: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The numbers in rows of any length, end to end, with the index where each row starts and ends."""
-    cells = list(map(str.split, lines))
-    widths = np.fromiter(map(len, cells), np.int64)
-    try:
-        numbers = np.array(list(chain.from_iterable(cells)), np.float64)
-    except ValueError as error:
-        raise FormatError(f"a row holds something other than numbers: {str(error)[:100]}") from error
+    numbers, lengths = [np.empty(0)], [np.empty(0, np.int64)]
+    for start in range(0, len(lines), CHUNK):
+        cells = list(map(str.split, lines[start : start + CHUNK]))
+        lengths.append(np.fromiter(map(len, cells), np.int64))
+        try:
+            numbers.append(np.array(list(chain.from_iterable(cells)), np.float64))
+        except ValueError as error:
+            raise FormatError(f"a row holds something other than numbers: {str(error)[:100]}") from error
+    widths = np.concatenate(lengths)
     end = np.cumsum(widths)
-    return numbers, end - widths, end
+    return np.concatenate(numbers), end - widths, end
 
 
 def take_lists(numbers: np.ndarray, position: np.ndarray, end: np.ndarray, what: str) -> Lists:

@@ -10,7 +10,7 @@ from pcup.io.files import FormatError, Source, shown, whole_number
 from pcup.io.mesh import vertices_only
 from pcup.io.mesh.lists import ragged_numbers, take_lists, triangles_of
 from pcup.io.names import ALPHA, XYZ
-from pcup.io.rows import read_rows
+from pcup.io.rows import filled_lines, read_rows
 
 # ModelNet has the counts glued to the keyword: "OFF490 518 0".
 _KEYWORD = re.compile(r"(?P<texture>ST)?(?P<colour>C)?(?P<normals>N)?OFF\s*(?P<counts>.*)", re.IGNORECASE)
@@ -21,7 +21,7 @@ def read(source: Source) -> Cloud:
 
 
 def read_mesh(source: Source) -> tuple[Cloud, np.ndarray]:
-    lines = list(filter(str.strip, re.sub("#.*", "", "\n".join(source.lines())).split("\n")))
+    lines = [kept for line in filled_lines(source) if (kept := line.partition("#")[0].strip())]
     keyword = _KEYWORD.fullmatch(lines[0].strip()) if lines else None
     if keyword is None:
         raise FormatError("not an OFF file of 3D points: it doesn't start with OFF, COFF or NOFF")

@@ -93,7 +93,10 @@ def write(target: Target, cloud: Cloud) -> None:
     header += [f"property {TYPES[dtype.str[1:]]} {name}" for name, dtype in zip(names, types, strict=True)]
     target.write_lines([*header, "end_header"])
     if target.encoding == "ascii":
-        write_rows(target.file, list(columns.values()), types)
+        write_rows(
+            target.file,
+            [values.astype(dtype, copy=False) for values, dtype in zip(columns.values(), types, strict=True)],
+        )
     else:
         order = ">" if target.encoding == "binary_big_endian" else "<"
         write_records(target.file, list(columns.values()), [np.dtype(order + dtype.str[1:]) for dtype in types])

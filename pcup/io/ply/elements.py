@@ -97,6 +97,8 @@ def read_elements(source: Source, header: Header, wanted: set[str]) -> dict[str,
             warn(source.path, f"ignored {source.remaining:,} bytes that the header doesn't account for")
         return {name: values for name, values in found.items() if name in wanted}
     lines = filled_lines(source)
+    if len(lines) != sum(element.count for element in header.elements):
+        lines = _rewrapped(lines, header) or lines
     if len(header.elements) == 1:
         check_count(source, header.elements[0].count, len(lines))
         header.elements[0].count = len(lines)
@@ -110,6 +112,23 @@ def read_elements(source: Source, header: Header, wanted: set[str]) -> dict[str,
     if start < len(lines):
         warn(source.path, f"ignored {len(lines) - start:,} rows that the header doesn't account for")
     return found
+
+
+def _rewrapped(lines: list[str], header: Header) -> list[str] | None:
+    """One row a line, if the values are just those that the header declares. Any white space may part them."""
+    cells, rows = (cell for line in lines for cell in line.split()), []
+    try:
+        for element in header.elements:
+            for _ in range(element.count):
+                row = []
+                for entry in element.properties:
+                    row.append(next(cells))
+                    if entry.length_type:
+                        row += [next(cells) for _ in range(int(row[-1]))]
+                rows.append(" ".join(row))
+    except (StopIteration, ValueError):
+        return None
+    return rows if next(cells, None) is None else None
 
 
 def _rows(element: Element) -> str:

@@ -1,21 +1,19 @@
-"""The rows of a text table as columns, including tables with gaps, quotes and words in them."""
+"""The lines of a text table as columns of cells."""
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterator
-from itertools import filterfalse
-from operator import methodcaller
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pcup.io.files import FormatError, shown
-from pcup.io.rows import exact_integers, is_number, is_too_long, load
-from pcup.io.text.layout import FILLER, SPREADSHEET_ERRORS, Layout, split, ungrouped
+from pcup.io.files import FormatError, Source, shown
+from pcup.io.text.column import Column, as_number
+from pcup.io.text.layout import COMMENT, EMPTY, Layout, split
 
-MAX_WORD = 256  # every row of a column of words takes the room of its longest
-_MISSING = ["", "na", "n/a", "null", "none", "-", "-nan(ind)", "1.#qnan", "-1.#ind", *SPREADSHEET_ERRORS]
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
+_CONTROL = [chr(code) for code in range(32) if chr(code) not in "\t\n\f\x1a"]
+_MAX_CELL_LINES = 256
 
 
 class Block(NamedTuple):
@@ -24,150 +22,122 @@ class Block(NamedTuple):
     ends_file: bool
 
 
-def read_columns(block: Block, width: int, layout: Layout, axes: list[int], words: Collection[int]) -> list[np.ndarray]:
-    """Columns other than the `axes` may hold words, and are then strings. Those in `words` always are."""
-    columns = _read_clean(block.lines, layout)
-    if columns is None or len(columns) != width:
-        tidy = list(map(methodcaller("rstrip", layout.separator), filterfalse(FILLER.match, block.lines)))
-        columns = _read_clean(tidy, layout) or _read_with_words(tidy, layout, axes)
-    if columns is not None and len(columns) == width and all(columns[index].dtype.kind == "U" for index in words):
-        return columns
-    # Several times slower than NumPy's parser, but it takes any table, and can say which line is wrong.
-    numbers, rows = _split_rows(block, width, layout)
-
-    def column(index: int, cells: np.ndarray) -> np.ndarray:
-        if index in axes:
-            return _as_axis(cells, numbers, layout.decimal)
-        return _as_words(cells) if index in words else _as_field(cells, layout.decimal)
-
-    return [column(*entry) for entry in enumerate(np.array(rows, object).reshape(len(rows), width).T)]
+class Rows(NamedTuple):
+    cells: Sequence[np.ndarray]  # for each column, Python strings or ready numbers
+    lines: Sequence[int]  # each row's line number
+    skipped: list[str]
 
 
-def _read_clean(lines: list[str], layout: Layout) -> list[np.ndarray] | None:
-    if layout.decimal == ",":
-        text = "\n".join(lines)
-        if "." in text or layout.separator == ",":
-            return None
-        lines = text.replace(",", ".").split("\n")
-    return load(lines, layout.separator.strip(" ") or None)
+def numbered(source: Source, start: int) -> Iterator[Block]:
+    """The lines from index `start` on, in blocks that don't end within a quoted cell. Totals are on their own."""
+    source.file.seek(0)
+    first, lines = 1, []
+    for block in source.line_blocks():
+        lines += block
+        end = len(lines)
+        if source.remaining and "".join(lines).count('"') % 2:
+            latest = reversed(range(end)[-_MAX_CELL_LINES:])
+            end = next((index for index in latest if lines[index].count('"') % 2), end)
+        above = max(0, start + 1 - first)
+        if not source.remaining and (last := _last_summary(lines)) > above:
+            yield Block(lines[above:last], first + above, False)
+            above = last
+        yield Block(lines[above:end], first + above, not source.remaining)
+        first, lines = first + end, lines[end:]
 
 
-def _read_with_words(lines: list[str], layout: Layout, axes: list[int]) -> list[np.ndarray] | None:
-    """A table that is clean but for columns of words, such as survey codes."""
-    if not lines or layout.decimal != "." or '"' in "".join(lines):
+def _last_summary(lines: list[str]) -> int:
+    """The index of the last row if it is labelled as a spreadsheet's totals are, and otherwise 0."""
+    last = next((index for index in reversed(range(len(lines))) if not EMPTY.fullmatch(lines[index])), 0)
+    return last if lines and _SUMMARY.match(lines[last].lstrip(' "')) else 0
+
+
+def is_total(rows: Rows, columns: list[Column]) -> bool:
+    """Whether the rows are one that holds the sums of all the coordinates above it. A point may be called SUM too."""
+    axes = [(cells, column) for cells, column in zip(rows.cells, columns, strict=True) if column.is_axis]
+    if len(rows.lines) != 1 or axes[0][1].numbers < 2 or not _SUMMARY.fullmatch(str(rows.cells[0][0])):
+        return False
+    stated = [cells[0] if cells.dtype != object else as_number(cells[0].strip(), own.decimal) for cells, own in axes]
+    return bool(np.allclose(np.array(stated, float), [column.total for _, column in axes], rtol=1e-4))
+
+
+def split_block(block: Block, layout: Layout, columns: list[Column]) -> Rows:
+    text = "\n".join(block.lines)
+    if found := [text.index(character) for character in _CONTROL if character in text]:
+        index = text.count("\n", 0, min(found))
+        raise FormatError(f"line {block.first + index:,} has a control character: {shown(block.lines[index])}")
+    # NumPy reads a quotation mark after a space as part of the cell, and accepts one that is never closed.
+    is_plain = text.count('"') % 2 == 0 and (layout.separator == " " or ' "' not in text)
+    return (_split_at_once(block, layout, columns) if is_plain else None) or _split_each(block, layout, columns)
+
+
+def _split_at_once(block: Block, layout: Layout, columns: list[Column]) -> Rows | None:
+    """With NumPy's parser, if every line is a complete row."""
+    lines = list(filter(None, block.lines))
+    if not lines or EMPTY.fullmatch(lines[0]):
         return None
-    first = split(lines[0], layout.separator)
-    dtype = np.dtype([("", "f8" if index in axes or is_number(cell) else "O") for index, cell in enumerate(first)])
+    types = ["f8" if column.needs_no_cells else "O" for column in columns]
+    types += ["O"] * min(len(split(lines[0], layout.separator)) - len(columns), len(columns))
+    dtype, separator = np.dtype([("", code) for code in types]), layout.separator.strip(" ") or None
     try:
-        table = np.loadtxt(lines, dtype, comments=None, delimiter=layout.separator.strip(" ") or None, ndmin=1)
+        table = np.loadtxt(lines, dtype, comments=None, delimiter=separator, quotechar='"', ndmin=1)
     except ValueError:
         return None
-    columns = [table[name] for name in dtype.names or ()]
-    if any(is_too_long(values) for values in columns if values.dtype != object):
+    cells = [table[name] for name in dtype.names or ()]
+    if len(table) != len(lines) or any("".join(spare).strip() for spare in cells[len(columns) :]):
         return None
-    if columns[0].dtype == object and any(map(_SUMMARY.fullmatch, map(str.strip, set(columns[0])))):
-        return None
-    return [_as_field(_each(str.strip, cells), ".") if cells.dtype == object else cells for cells in columns]
+    for index, column in enumerate(columns):
+        if column.is_axis and cells[index].dtype == object and column.as_plain_numbers(cells[index]) is None:
+            return None
+    numbers: Sequence[int] = range(block.first, block.first + len(lines))
+    if len(lines) < len(block.lines):
+        numbers = [number for number, line in enumerate(block.lines, block.first) if line]
+    return Rows(cells[: len(columns)], numbers, [])
+
+
+def _split_each(block: Block, layout: Layout, columns: list[Column]) -> Rows:
+    """Several times slower, but it can skip the lines that are no points, and say which line is wrong."""
+    width, axes = len(columns), [index for index, column in enumerate(columns) if column.is_axis]
+    numbers, rows, skipped = [], [], []
+    for number, cells in _cells_by_line(block, layout.separator):
+        line = block.lines[number - block.first]
+        fits = len(cells) >= width and (not any(cells[width:]) or cells[width].startswith("#"))
+        if COMMENT.match(line) or _SUMMARY.fullmatch(cells[0]):
+            is_point = fits and all(cells[axis] and as_number(cells[axis], layout.decimal) for axis in axes)
+        else:  # a PTS file has a count before each scan, and files joined end to end repeat the header
+            is_count = layout.count_line and line.strip().isdecimal()
+            is_point = not is_count and tuple(cells[:width]) != layout.header
+        if not is_point:
+            skipped.append(line)
+        elif fits:
+            numbers.append(number)
+            rows.append(cells[:width])
+        else:
+            is_cut = block.ends_file and number == block.first + len(block.lines) - 1 and len(cells) < width
+            raise FormatError(
+                f"{'truncated: ' * is_cut}line {number:,} has {len(cells)} values, not {width}: {shown(line)}"
+            )
+    return Rows(list(np.array(rows, object).reshape(len(rows), width).T), numbers, skipped)
 
 
 def _cells_by_line(block: Block, separator: str) -> Iterator[tuple[int, list[str]]]:
-    kept = [(number, line) for number, line in enumerate(block.lines, block.first) if not FILLER.match(line)]
-    if separator == " ":
-        yield from ((number, split(line, separator)) for number, line in kept)
-        return
-    # One reader for all lines, because a quoted cell may run over several.
-    reader = csv.reader((line + "\n" for _, line in kept), delimiter=separator, skipinitialspace=True)
-    used = 0
-    try:
-        for cells in reader:
-            if reader.line_num - used > 1 and sum(line.count('"') for _, line in kept[used : reader.line_num]) % 2:
-                raise csv.Error("a quotation mark is never closed")
-            yield kept[used][0], list(map(str.strip, cells))
-            used = reader.line_num
-    except csv.Error as error:
-        raise FormatError(f"line {kept[used][0]:,}: {error}") from error
-
-
-def _split_rows(block: Block, width: int, layout: Layout) -> tuple[list[int], list[list[str]]]:
-    """Each row's line number and its cells."""
-    numbers, rows = [], []
-    for number, cells in _cells_by_line(block, layout.separator):
-        if len(cells) < width or (any(cells[width:]) and not cells[width].startswith("#")):
-            line = block.lines[number - block.first]
-            if layout.count_line and line.strip().isdecimal():  # the next scan in a PTS file
-                continue
-            is_last = block.ends_file and number - block.first == len(block.lines) - 1
-            cause = "truncated: " if is_last and len(cells) < width else ""
-            raise FormatError(f"{cause}line {number:,} has {len(cells)} values, not {width}: {shown(line)}")
-        # Files joined end to end repeat the header, and a spreadsheet's row of totals is no point.
-        if tuple(cells[:width]) != layout.header and not _SUMMARY.fullmatch(cells[0]):
-            numbers.append(number)
-            rows.append(cells[:width])
-    return numbers, rows
-
-
-def _as_numbers(cells: np.ndarray, decimal: str) -> np.ndarray | None:
-    text = "".join(cells)
-    if not text.isascii() or "_" in text:  # Python's float() takes more than people mean by a number
-        return None
-    cells = cells.astype(np.dtypes.StringDType())
-    if decimal == ",":
-        if (np.strings.find(cells, ".") >= 0).any():
-            return None
-        cells = np.strings.replace(cells, ",", ".")
-    try:
-        values = cells.astype(np.float64)
-    except ValueError:
-        lowered = np.strings.lower(cells)
-        cells[np.logical_or.reduce([lowered == word for word in _MISSING])] = "nan"
+    lines = enumerate(block.lines, block.first)
+    for number, line in lines:
+        if EMPTY.fullmatch(line):
+            continue
+        if '"' not in line or separator == " " or COMMENT.match(line):
+            yield number, split(line, separator)
+            continue
         try:
-            values = cells.astype(np.float64)
-        except ValueError:
-            return None
-    return exact_integers(cells) if is_too_long(values) else values
+            cells = next(csv.reader(_running_on(line, lines), delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise FormatError(f"line {number:,}: {error}") from error
+        yield number, list(map(str.strip, cells))
 
 
-def _each(function: Callable[[str], str], cells: np.ndarray) -> np.ndarray:
-    return np.array(list(map(function, cells)), object)
-
-
-def _as_field(cells: np.ndarray, decimal: str) -> np.ndarray:
-    """Numbers if every cell is one, and otherwise words."""
-    thousands = f"[{',' if decimal == '.' else '.'}'\u00a0\u202f]"
-    whole = re.compile(rf"-?[1-9]\d{{0,2}}({thousands}\d{{3}})+")
-
-    def plain(cell: str) -> str:
-        return re.sub(thousands, "", cell) if whole.fullmatch(cell) else ungrouped(cell)
-
-    if _as_numbers(_each(plain, cells[:1]), decimal) is not None:
-        if (values := _as_numbers(cells, decimal)) is not None:
-            return values
-        if (values := _as_numbers(_each(plain, cells), decimal)) is not None:
-            return values
-    return _as_words(cells)
-
-
-def _as_words(cells: np.ndarray) -> np.ndarray:
-    if max(map(len, cells), default=0) > MAX_WORD:
-        raise FormatError(f"has a cell longer than {MAX_WORD} characters, which is the limit")
-    return cells.astype(str)
-
-
-def _as_axis(cells: np.ndarray, numbers: list[int], decimal: str) -> np.ndarray:
-    if (values := _as_numbers(cells, decimal)) is not None:
-        return values
-    cells = _each(ungrouped, cells)
-    if (values := _as_numbers(cells, decimal)) is not None:
-        return values
-
-    def is_coordinate(cell: str) -> bool:
-        other_mark = "." if decimal == "," else ","
-        return cell.lower() in _MISSING or (other_mark not in cell and is_number(cell.replace(",", ".")))
-
-    number, cell = next((number, cell) for number, cell in zip(numbers, cells, strict=True) if not is_coordinate(cell))
-    if not cell[-1].isdigit():
-        raise FormatError(f"line {number:,} has {shown(cell)} where a coordinate should be")
-    raise FormatError(
-        f"line {number:,} has the coordinate {shown(cell)}; "
-        "save plain numbers, with one kind of decimal mark and no thousands separators"
-    )
+def _running_on(line: str, following: Iterator[tuple[int, str]]) -> Iterator[str]:
+    """A line and, for as long as a quoted cell stays open, those after it."""
+    yield line + "\n"
+    for _, more in following:
+        yield more + "\n"
+    raise csv.Error("a quotation mark is never closed")

@@ -6,15 +6,16 @@ from collections import Counter
 from dataclasses import dataclass
 
 from pcup.io.files import MAX_COLUMNS, MAX_HEADER_BYTES, FormatError, shown
-from pcup.io.names import UNIT, XYZ, canonical, simplified
+from pcup.io.names import UNIT, XYZ, canonical, is_code, simplified
 from pcup.io.rows import is_number
 
 MAX_TITLE_LINES = 1000
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 COMMENT = re.compile(rf"\s*(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})(#|//|%)+\s*", re.IGNORECASE)
-FILLER = re.compile(rf'[\s,;|"\x1a]*$|{COMMENT.pattern}', re.IGNORECASE)  # comments, and a spreadsheet's empty rows
+EMPTY = re.compile(r'[\s,;|"\x1a]*')  # as a spreadsheet saves an empty row
 _SEPARATORS = (";", ",", "|", "\t", " ")
 _SAMPLE_ROWS = 64
+HEAD_LINES = MAX_TITLE_LINES + _SAMPLE_ROWS
 # Looser than a number, so that a row with "1,234,5" is seen as a row, and refused as one.
 _NUMBER_LIKE = re.compile(r"[-+\u2212]?[.,]?\d+([.,'\u00a0\u202f]\d+| \d{3}(?=[.,]\d+$))*\.?([eE][-+]?\d+)?")
 # With a decimal mark as well, a thousands separator can't be mistaken for one.
@@ -42,6 +43,13 @@ def split(line: str, separator: str) -> list[str]:
     return line.split() if separator == " " else list(map(str.strip, line.split(separator)))
 
 
+def _is_filler(line: str) -> bool:
+    """An empty row or a comment. A line such as "#1,2.5,3.5,4.5" is neither: it starts with a point's name."""
+    if (comment := COMMENT.match(line)) is None:
+        return bool(EMPTY.fullmatch(line))
+    return _best_separator(line) is None or (comment.group()[-1].isspace() and _best_separator(line) == " ")
+
+
 def _numbers_in(cells: list[str]) -> int:
     return sum(bool(_NUMBER_LIKE.fullmatch(cell)) or is_number(cell) for cell in cells)
 
@@ -58,28 +66,27 @@ def _best_separator(line: str) -> str | None:
     return max(scores, key=lambda separator: scores[separator], default=None)
 
 
-def find_layout(lines: list[str], named: bool) -> tuple[Layout, int, int]:
+def find_layout(head: list[str], named: bool) -> tuple[Layout, int, int]:
     """The layout, the index of the first row of points, and the number of cells in a row.
 
     `named` says that the user has named the columns, so that the header needn't be understood.
     """
-    head = lines[: MAX_TITLE_LINES + _SAMPLE_ROWS]
     if max(map(len, head), default=0) > MAX_HEADER_BYTES:
         raise FormatError("has a line longer than 1 MiB, which is the limit")
-    if any("\0" in line for line in head):
+    if any(line.count("\0") > len(line) // 4 for line in head[:2]) or "".join(head[:1]).startswith("PK\3\4"):
         raise FormatError("not UTF-8 text; save it as UTF-8 if it is UTF-16 or a spreadsheet")
     votes: list[tuple[str, int]] = []
     for line in head:
-        if len(votes) < _SAMPLE_ROWS and not FILLER.match(line) and (found := _best_separator(line)):
+        if len(votes) < _SAMPLE_ROWS and not _is_filler(line) and (found := _best_separator(line)):
             votes.append((found, len(split(line, found))))
     if not votes:
-        return _layout_without_rows(lines)
+        return _layout_without_rows(head)
     separator = Counter(found for found, _ in reversed(votes)).most_common(1)[0][0]
     width = Counter(width for found, width in votes if found == separator).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise FormatError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}")
     start = next(index for index, line in enumerate(head) if _is_row(line, separator, width))
-    rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not FILLER.match(line)]
+    rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not _is_filler(line)]
     if separator == " " and any(re.search(r"\d[\u00a0\u202f]\d{3}\b", line) for line in head[start:]):
         raise FormatError("has spaces both between its columns and within its numbers; save plain numbers")
     while width > 3 and not any(cell for row in rows for cell in row[width - 1 : width]):
@@ -114,7 +121,7 @@ def _decimal_mark(rows: list[list[str]], separator: str) -> str:
 
 def _is_row(line: str, separator: str, width: int) -> bool:
     """Whether a line is meant as a point. A damaged first row must be refused, not skipped as a title."""
-    cells = [] if FILLER.match(line) else split(line, separator)
+    cells = [] if _is_filler(line) else split(line, separator)
     numbers, filled = _numbers_in(cells), sum(map(bool, cells))
     return numbers >= 2 and (numbers == filled or (len(cells) == width and (numbers >= 3 or 2 * numbers > filled)))
 
@@ -157,10 +164,14 @@ def _find_header(above: list[str], separator: str, widths: range, named: bool) -
     # Between spaces, any title with the right number of words would pass for a header.
     deliberate = separator != " " or any(simplified(cell) in _COLUMN_WORDS for cell in cells)
     if len(cells) in widths and deliberate and not prefix and len(cells) >= 3:
-        if len(cells) > 3:
+        if len(cells) > 3 or any(map(_is_misplaced, XYZ, cells)):
             raise FormatError(f"line {number} doesn't say which columns are x, y and z: {shown(line)}; use --columns")
         return tuple(cells), prefix
     return (), ""
+
+
+def _is_misplaced(axis: str, name: str) -> bool:
+    return is_code(name) or simplified(name) in {*XYZ, "lat", "latitude", "lon", "longitude", "time"} - {axis}
 
 
 def _layout_without_rows(lines: list[str]) -> tuple[Layout, int, int]:
