@@ -9,11 +9,11 @@ from pcup.io import colour
 from pcup.io.columns import Columns, flattened, from_named, numeric_only
 from pcup.io.files import FormatError, Size, Source, Target, warn
 from pcup.io.lazy import cloud_of, mapped
-from pcup.io.lists import Lists, triangles_of
 from pcup.io.mesh import note_faces
+from pcup.io.mesh.lists import Lists, triangles_of
 from pcup.io.names import distinct, header_words
 from pcup.io.numbers import coordinate_type, fits
-from pcup.io.ply_elements import ENCODINGS, TYPES, Element, Header, Values, read_elements, read_header
+from pcup.io.ply.elements import ENCODINGS, TYPES, Element, Header, Values, read_elements, read_header
 from pcup.io.records import records_size, write_records
 from pcup.io.rows import write_rows
 
@@ -93,7 +93,10 @@ def write(target: Target, cloud: Cloud) -> None:
     header += [f"property {TYPES[dtype.str[1:]]} {name}" for name, dtype in zip(names, types, strict=True)]
     target.write_lines([*header, "end_header"])
     if target.encoding == "ascii":
-        write_rows(target.file, list(columns.values()), types)
+        write_rows(
+            target.file,
+            [values.astype(dtype, copy=False) for values, dtype in zip(columns.values(), types, strict=True)],
+        )
     else:
         order = ">" if target.encoding == "binary_big_endian" else "<"
         write_records(target.file, list(columns.values()), [np.dtype(order + dtype.str[1:]) for dtype in types])
