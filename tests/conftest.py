@@ -54,5 +54,6 @@ def windows_rules(monkeypatch):
 
         return call
 
+    monkeypatch.setattr("pcup.runtime.atomic._OPEN_FILES_ARE_PINNED", True)
     for name in ("rename", "replace", "unlink"):
         monkeypatch.setattr(os, name, guarded(getattr(os, name)))

@@ -1,12 +1,14 @@
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from pcup.cli import main
+from pcup.cli.upsample import Messages
 from pcup.files import budget
 from pcup.pipeline.tiles import limits
 
@@ -42,6 +44,12 @@ def upsample(monkeypatch):
         return result.output
 
     return run
+
+
+@pytest.fixture
+def on_progress(monkeypatch):
+    """Sets a function to be called in place of the progress bar."""
+    return lambda call: monkeypatch.setattr(Messages, "progress", lambda *_: nullcontext(call))
 
 
 @pytest.fixture

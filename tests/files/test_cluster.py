@@ -4,7 +4,6 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,14 +73,14 @@ def test_a_killed_worker_changes_nothing(cluster, upsample, started):
     assert not list(Path().glob(".*"))
 
 
-def test_a_run_whose_workers_have_all_gone_ends_with_a_message(cluster, upsample, monkeypatch):
+def test_a_run_whose_workers_have_all_gone_ends_with_a_message(cluster, upsample, on_progress, monkeypatch):
     def kill_all(share):
         for worker in cluster.workers:
             worker.kill()
 
     pcup.write("a.ply", terrain(60_000))
     monkeypatch.setattr("pcup.files.cluster.WORKER_SECONDS", 1)
-    monkeypatch.setattr("pcup.cli.upsample.progress_bar", lambda *_: nullcontext(kill_all))
+    on_progress(kill_all)
     assert "all of its workers have gone" in upsample(f"a.ply -o b.ply {cluster.option}", fails=True)
     assert not Path("b.ply").exists() and any(Path().glob(".*scratch/tiles-*/[0-9]*"))
 

@@ -1,6 +1,6 @@
 import shutil
 import tracemalloc
-from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -167,15 +167,14 @@ def test_streaming_memory_threads_and_the_api_give_the_same_bytes(upsample, smal
 
 
 @pytest.mark.parametrize("streams", [True, False])
-def test_an_output_that_appears_meanwhile_is_not_replaced(upsample, monkeypatch, streams):
+def test_an_output_that_appears_meanwhile_is_not_replaced(upsample, on_progress, streams):
     pcup.write("a.ply", terrain(500))
-    rival = nullcontext(lambda share: Path("b.ply").write_text("a rival's"))
-    monkeypatch.setattr("pcup.cli.upsample.progress_bar", lambda *_: rival)
+    on_progress(lambda share: Path("b.ply").write_text("a rival's"))
     assert "b.ply: appeared while pcup was working" in upsample("a.ply -o b.ply", fails=True, streams=streams)
     assert Path("b.ply").read_text() == "a rival's"
     Path("b.ply").chmod(0o600)
     mode = Path("b.ply").stat().st_mode
-    monkeypatch.setattr("pcup.cli.upsample.progress_bar", lambda *_: nullcontext(lambda share: None))
+    on_progress(lambda share: None)
     upsample("a.ply -o b.ply --force", streams=streams)
     assert len(pcup.read("b.ply")) == 2000 and Path("b.ply").stat().st_mode == mode and names() == ["a.ply", "b.ply"]
 
@@ -184,8 +183,11 @@ def test_an_output_that_appears_meanwhile_is_not_replaced(upsample, monkeypatch,
     ("line", "cause"),
     [
         ("a.ply --normals", "--normals can't stream"),
-        ("a.ply -o b.bin", ".bin output can't stream"),
-        ("a.ply -o b.pcd --encoding binary_compressed", "binary_compressed .pcd output can't stream"),
+        pytest.param(
+            "a.ply -o b.e57",
+            ".e57 output can't stream",
+            marks=pytest.mark.skipif(not find_spec("pye57"), reason="needs pye57"),
+        ),
         ("huge.bin -o b.ply --memory 1G", "can't be read in parts"),
         ("cut.ply", "cut.ply: truncated"),
         ("a.ply --memory 2", "not a size such as 2G"),

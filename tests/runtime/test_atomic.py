@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from pcup import PcupError
-from pcup.runtime import atomic
 from pcup.runtime.atomic import replacing
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="POSIX permissions and signals")
@@ -59,8 +58,7 @@ with replacing(Path({str(tmp_path / "a")!r})):
 
 
 @pytest.mark.parametrize("overwrite", [True, False])
-def test_writing_by_the_rules_of_windows(tmp_path, monkeypatch, windows_rules, overwrite):
-    monkeypatch.setattr(atomic, "_OPEN_FILES_ARE_PINNED", True)
+def test_writing_by_the_rules_of_windows(tmp_path, windows_rules, overwrite):
     with replacing(tmp_path / "a", overwrite) as file:
         file.write(b"new")
     with pytest.raises(KeyError), replacing(tmp_path / "b", overwrite):

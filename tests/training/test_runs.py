@@ -114,8 +114,7 @@ def test_a_signal_leaves_a_run_that_resumes(command, tmp_path, number):
     assert pcup.train(output=tmp_path, resume=True, observer=Stop(step + 1)).step == step + 1
 
 
-def test_a_run_resumes_by_the_rules_of_windows(meshes, tmp_path, small, windows_rules, monkeypatch):
-    monkeypatch.setattr("pcup.runtime.atomic._OPEN_FILES_ARE_PINNED", True)
+def test_a_run_resumes_by_the_rules_of_windows(meshes, tmp_path, small, windows_rules):
     pcup.train(meshes, tmp_path, model="pugcn-fast", steps=3, observer=Stop(1), **small)
     assert pcup.train(output=tmp_path, resume=True).step == 3
 
