@@ -87,9 +87,12 @@ def in_source_order(cloud: Cloud) -> Columns:
     return {name: columns[name] for name in cloud.metadata.get("columns", ()) if name in columns} | columns
 
 
-def bare_columns(cloud: Cloud) -> Columns:
-    """The columns for a table without names, where nobody could tell the marker from the user's own data."""
-    columns = in_source_order(cloud)
+def bare_columns(cloud: Cloud, keeps_order: bool = True) -> Columns:
+    """The columns for a table without names, where nobody could tell the marker from the user's own data.
+
+    Unless it `keeps_order`, as a copy of the same kind of file does, x, y and z come first, where readers expect them.
+    """
+    columns = in_source_order(cloud) if keeps_order else flattened(cloud)
     if SYNTHETIC not in cloud.metadata.get("columns", ()):
         columns.pop(SYNTHETIC, None)
     return columns

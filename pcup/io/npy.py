@@ -1,22 +1,26 @@
 """NumPy's .npy: an [N, 3+] table, an organised [H, W, 3+] one, or named records."""
 
+import io
 import math
+import warnings
 
 import numpy as np
 
 from pcup.cloud import Cloud
 from pcup.io.columns import bare_columns, from_columns, from_named, in_source_order, names_for, numeric_only
-from pcup.io.files import FormatError, Source, Target, library_errors
+from pcup.io.files import MAX_HEADER_BYTES, FormatError, Source, Target, library_errors
 from pcup.io.guess import refuse_leading_labels
 from pcup.io.numbers import coordinate_type, fits
 from pcup.io.records import write_records
 
 
 def read(source: Source) -> Cloud:
-    with library_errors("a NumPy array"):
-        major, _ = np.lib.format.read_magic(source.file)
+    head = io.BytesIO(source.file.read(MAX_HEADER_BYTES))  # NumPy would set aside any length that the file claims
+    with library_errors("a NumPy array"), warnings.catch_warnings(action="ignore"):  # about files from Python 2
+        major, _ = np.lib.format.read_magic(head)
         read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(source.file)
+        shape, fortran_order, dtype = read_header(head)
+    source.file.seek(head.tell())
     if dtype.hasobject:
         raise FormatError("holds Python objects, which pcup never loads; save a plain array of numbers")
     if not dtype.itemsize or min(shape, default=0) < 0:
@@ -41,7 +45,7 @@ def write(target: Target, cloud: Cloud) -> None:
         dtype: np.dtype = np.dtype(list(zip(columns, types, strict=True)))
         shape = [len(cloud)]
     else:
-        columns = numeric_only(bare_columns(cloud), target.left_out)
+        columns = numeric_only(bare_columns(cloud, cloud.metadata.get("format") == "npy"), target.left_out)
         dtype = np.dtype(np.float32 if all(fits(values, np.float32) for values in columns.values()) else np.float64)
         types, shape = [dtype] * len(columns), [len(cloud), len(columns)]
         target.left_out += [f"the last digits of {name}" for name, values in columns.items() if not fits(values, dtype)]

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -167,3 +168,15 @@ print(*{"torch", "numba", "scipy", "laspy", "pyproj", "trimesh"} & set(sys.modul
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert result.stdout.split() == []
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs a list of the open files")
+@pytest.mark.parametrize("suffix", WRITABLE)
+def test_no_file_stays_open_for_windows_to_lock(tmp_path, saved, suffix):
+    io.write(path := tmp_path / f"a{suffix}", np.random.default_rng(0).integers(-4000, 4000, (101, 3)) / 8)
+    cloud = io.read_lazily(path, tmp_path)
+    with pytest.raises(PcupError) as caught:
+        io.read_lazily(saved(f"b{suffix}", path.read_bytes()[:-400] + b"\1"), tmp_path)
+    held = [str(link.resolve()) for link in Path("/proc/self/fd").iterdir()]
+    assert len(cloud) == 101 and caught.traceback
+    assert str(tmp_path) not in "".join(held) + Path("/proc/self/maps").read_text()

@@ -163,6 +163,17 @@ def test_a_panic_in_the_decompressor_is_one_line(monkeypatch, saved, refused, ca
     assert not capfd.readouterr().err
 
 
+@pytest.mark.parametrize("point_format", range(6, 11))
+def test_a_layer_longer_than_its_chunk(tmp_path, saved, refused, point_format):
+    theirs = laspy.create(point_format=point_format)
+    theirs.x, theirs.y, theirs.z = XYZ.T
+    theirs.write(tmp_path / "a.laz")
+    assert io.read(tmp_path / "a.laz").xyz.tolist() == XYZ.tolist()
+    content = bytearray((tmp_path / "a.laz").read_bytes())
+    content[struct.unpack_from("<I", content, 96)[0] + 8 + theirs.point_format.size + 7] = 255
+    refused(saved("b.laz", bytes(content)), "shorter than its parts")
+
+
 def test_copc_is_not_written(tmp_path):
     with pytest.raises(PcupError, match="not COPC"):
         io.write(tmp_path / "a.COPC.laz", XYZ)

@@ -28,6 +28,7 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "empty rows": "\n,,,\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "titles": "sep=,\nSite survey,,,\nExported 12 03 2024 at 10:30\n\n" + CLEAN,
+    "numbers in the titles": "#origin,1,2,3\n# offset, 1, 2, 3\n" + CLEAN,
     "a row of units": CLEAN.replace("intensity\n", "intensity\nm,m,m,-\n"),
     "comments": "# one\n" + CLEAN.replace("7\n", "7\n# two\n") + "// three\n",
     "CloudCompare": "//X Y Z intensity\n2\n1200.5 -2.25 3 7\n4.5 5.125 6 8 # last\n",
@@ -154,6 +155,7 @@ def test_pts_counts(saved, refused):
     rows = "1 2 3 -900 10 20 30\n"
     cloud = io.read(saved("a.pts", f"2\n{rows * 2}1\n{rows}"))
     assert len(cloud) == 3 and list(cloud.fields) == ["intensity", "red", "green", "blue"]
+    refused(saved("a.pts", f"1\n{rows.strip()},"), "line 2 has '30,' where blue")
     refused(saved("a.pts", f"2\n{rows * 2}2\n{rows}"), "declares 4 points, but there are 3")
     with pytest.warns(PcupWarning, match="all are read"):
         assert len(io.read(saved("a.pts", f"1\n{rows * 2}"))) == 2

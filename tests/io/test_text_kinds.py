@@ -11,6 +11,7 @@ GRID = "ncols 3\nnrows 2\nxllcorner 100\nyllcorner 200\ncellsize 2\nNODATA_value
 CELLS = [[101, 203, 1.5], [103, 203, 2], [105, 203, 3], [101, 201, 4], [105, 201, 6]]
 GRIDS = {
     "plain": GRID,
+    "a comment": "# heights\n" + GRID,
     "upper case": GRID.upper().replace("\n", "\r\n"),
     "centres": GRID.replace("xllcorner 100", "xllcenter 101").replace("yllcorner 200", "yllcenter 201"),
     "dx and dy": GRID.replace("cellsize 2", "dx 2\ndy 2"),
@@ -41,6 +42,11 @@ def test_a_grid_is_the_centres_of_its_cells(tmp_path, saved, form):
 )
 def test_a_damaged_grid(saved, refused, old, new, cause):
     refused(saved("a.asc", GRID.replace(old, new)), cause)
+
+
+@pytest.mark.parametrize("header", ["north: 2\nrows: 2\ncols: 3\n", "ncols,3\nnrows,2\n", "DSAA\n"])
+def test_other_grids_do_not_pass_for_points(saved, refused, header):
+    refused(saved("a.asc", header + "1 2 3\n4 5 6\n"), "a grid of heights")
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.txt", COLMAP + POINTS), ("points3D.txt", POINTS)])

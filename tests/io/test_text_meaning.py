@@ -183,3 +183,10 @@ def test_other_formats_get_numbers_for_codes_and_gaps(tmp_path, saved):
     assert io.read(tmp_path / "a.ply").fields["parcel"].tolist() == [12.1, 12.1]
     io.write(tmp_path / "a.xyz", cloud)
     assert (tmp_path / "a.xyz").read_text() == "1 2 3 12.1 nan\n4 5 6 12.10 7\n"
+
+
+def test_another_format_without_names_starts_with_x_y_z(tmp_path, saved):
+    cloud = io.read(saved("a.csv", "intensity,Northing,Easting,Elevation\n7,2,1,3\n"))
+    for name, load in (("a.xyz", np.loadtxt), ("a.npy", np.load)):
+        io.write(tmp_path / name, cloud)
+        assert load(tmp_path / name).ravel().tolist() == [1, 2, 3, 7]

@@ -17,6 +17,7 @@ MAX_POINTS_PER_BYTE = 1000  # in LAZ; real files stay below 1
 
 _MAX_PARALLEL_CHUNK = 1 << 20  # points; the parallel decompressor sets whole chunks aside, and can't stop within one
 _VARIABLE_CHUNKS = (0, 2**32 - 1)
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format, and one more for each extra byte
 _STDERR_LOCK = threading.Lock()
 
 
@@ -63,10 +64,22 @@ def _largest_chunk(source: Source, header: laspy.LasHeader) -> int:
         chunks = lazrs.read_chunk_table(source.file, lazrs.LazVlr(data))
     if sum(size for _, size in chunks) > source.size:
         raise FormatError("damaged: its table of compressed chunks can't be right")
+    if compressor == 3:
+        _check_layers(source, header, [size for _, size in chunks])
     counts = [count if chunk_size in _VARIABLE_CHUNKS else chunk_size for count, _ in chunks]
     if sum(counts) < header.point_count:
         raise FormatError(f"truncated: the header declares {header.point_count:,} points, but its chunks hold fewer")
     return max(counts)
+
+
+def _check_layers(source: Source, header: laspy.LasHeader, sizes: list[int]) -> None:
+    """From point format 6 on, a chunk has its first point, its count, and the sizes of its layers."""
+    point_format, start = header.point_format, header.offset_to_point_data + 8
+    layers = _LAYERS.get(point_format.id, 0) + point_format.num_extra_bytes
+    for size in sizes:
+        if size > point_format.size and sum(unpack_at(source, start + point_format.size + 4, f"<{layers}I")) > size:
+            raise FormatError("damaged: a compressed chunk is shorter than its parts")
+        start += size
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import re
 
 from pcup.cloud import Cloud
-from pcup.io.files import UNDECODABLE, Size, Source
+from pcup.io.files import UNDECODABLE, FormatError, Size, Source
 from pcup.io.text import colmap, esri_grid, table
 from pcup.io.text.writer import write
 
@@ -11,12 +11,15 @@ __all__ = ["read", "size", "write"]
 
 _STRETCH = 1 << 14  # bytes
 _CELL = re.compile(r"[^\s,;|]+")
+_RASTER = re.compile(r"\W*(ncols\W+\d|cols:\s*\d|DSAA\s*$)", re.IGNORECASE)  # also GRASS's and Surfer's
 
 
 def read(source: Source) -> Cloud:
     head = _head(source)
     if esri_grid.is_grid(head):
         return esri_grid.read(source)
+    if any(map(_RASTER.match, head[:20])):
+        raise FormatError("a grid of heights, but not in Esri's ASCII layout; save it as that, or as rows of x y z")
     return colmap.read(source) if colmap.is_colmap(source, head) else table.read(source)
 
 

@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from pcup.cloud import COLOUR, NORMAL
 from pcup.io.files import FormatError, shown
 from pcup.io.names import XYZ, is_code, is_measurement
 from pcup.io.rows import Spelling, exact_integers, is_number, is_too_long
@@ -43,6 +44,7 @@ class Column:
     total: float = 0.0
     words: int = 0
     first_word: str = ""  # where it is, for a message
+    is_plain: bool = True  # without words, gaps or thousands separators so far
     has_leading_zeros: bool = False
     has_long_integers: bool = False
     has_fractions: bool = False
@@ -55,11 +57,11 @@ class Column:
     @property
     def needs_no_cells(self) -> bool:
         """Whether it has shown itself to be a measurement, which NumPy can parse without making strings."""
-        is_known = len(self.sample) > MAX_SPELLINGS and (self.has_fractions or self.is_axis)
-        return is_known and self.decimal == "." and not (self.holds_words or self.words)
+        is_known = is_measurement(self.name) or (self.has_fractions and len(self.sample) > MAX_SPELLINGS)
+        return is_known and self.is_plain and self.numbers > MAX_SPELLINGS and self.decimal == "."
 
     def as_plain_numbers(self, cells: np.ndarray) -> np.ndarray | None:
-        text = "\n".join(cells)
+        text = "\n".join(cells.tolist())
         if not text.isascii() or "_" in text:  # Python's float() takes more than people mean by a number
             return None
         if self.decimal == ",":
@@ -79,6 +81,7 @@ class Column:
         if self.holds_words:
             return _as_words(cells, lines)
         if (values := self.as_plain_numbers(cells)) is None:
+            self.is_plain = False
             plain = {cell: as_number(cell.strip(), self.decimal, not self.is_axis) for cell in set(cells)}
             if None in plain.values():
                 self._count_words([plain[cell] for cell in cells], cells, lines)
@@ -86,12 +89,13 @@ class Column:
             values = np.array([plain[cell] for cell in cells], object).astype(np.float64)
             cells = np.array([cell if plain[cell] == "nan" else plain[cell] for cell in cells], object)
         self._counted(values)
-        text = "\n" + "\n".join(cells)
+        distinct = dict.fromkeys(cells.tolist())
+        text = "\n" + "\n".join(distinct)
         self.has_fractions |= "." in text or self.decimal in text
         self.has_leading_zeros |= bool(_LEADING_ZERO.search(text))
         if len(self.sample) <= MAX_SPELLINGS:
-            self.sample |= dict.fromkeys(cells)
-        if not is_too_long(values):
+            self.sample |= distinct
+        if is_measurement(self.name) or not is_too_long(values):
             return values
         self.has_long_integers |= bool(re.search(r"\n *-?\d{16,} *(\n|$)", text))
         return exact_integers(cells, values)
@@ -119,24 +123,25 @@ class Column:
         if self.words:
             self._refuse_damage()
             return None
-        if self.has_long_integers and not is_measurement(self.name):
+        if self.has_long_integers:
             return Spelling(0, {}) if is_integer and not self.has_leading_zeros else None
         cells = [cell.strip().replace(",", ".") for cell in islice(self.sample, MAX_SPELLINGS)]
         cells = list(dict.fromkeys(cells))
         values = np.array(["nan" if cell.lower() in _MISSING else cell for cell in cells], object).astype(np.float64)
         finite = [cell for cell, is_finite in zip(cells, np.isfinite(values), strict=True) if is_finite]
-        spelling, is_code = _spelling(cells, values, finite)
+        spelling, needs_words = _spelling(cells, values, finite)
+        needs_words |= len(cells) > len(finite) + 1 and (is_code(self.name) or not finite)  # NA may be a code
         if len(self.sample) > MAX_SPELLINGS:
             irregular = [cell for cell in spelling.exceptions.values() if len(cell) < 16 and b"e" not in cell.lower()]
-            is_code |= len(irregular) > _FEW or (self.has_leading_zeros and not self.has_fractions)
+            needs_words |= len(irregular) > _FEW or (self.has_leading_zeros and not self.has_fractions)
             if len(spelling.exceptions) > _FEW:
                 spelling = Spelling(spelling.decimals, {})
-        return None if is_code and not is_measurement(self.name) else spelling
+        return None if needs_words and not is_measurement(self.name) else spelling
 
     def _refuse_damage(self) -> None:
         """A few words among numbers are damage. Many are codes, such as 101, 102 and CP1."""
         are_few = self.words * (1 if self.has_fractions else 10) < self.numbers or self.words == 1 < self.numbers
-        if self.numbers and is_measurement(self.name):
+        if is_measurement(self.name) and (self.numbers or self.name in COLOUR + NORMAL):
             raise FormatError(f"{self.first_word} where {self.name} should be a number")
         if are_few and not is_code(self.name):
             advice = "mend it, or call the column 'code' in the header or in --columns if it holds codes"
@@ -154,8 +159,7 @@ def _spelling(cells: list[str], values: np.ndarray, finite: list[str]) -> tuple[
     are_alike = len(np.unique(values[np.isfinite(values)].view(np.int64))) < len(finite)
     long = (cell for cell in finite if len(cell) > 17 and _DECIMAL.fullmatch(cell) and cell[0].isdigit())
     are_long = any(f"{float(cell):.{len(cell.partition('.')[2])}f}" != cell != repr(float(cell)) for cell in long)
-    is_code = are_alike or are_long or (not finite and len(cells) > 1)
-    return min(found, key=lambda spelling: len(spelling.exceptions)), is_code
+    return min(found, key=lambda spelling: len(spelling.exceptions)), are_alike or are_long
 
 
 def _as_words(cells: np.ndarray, lines: Sequence[int]) -> np.ndarray:

@@ -59,7 +59,7 @@ def _header(lines: list[str]) -> tuple[dict[str, str], int]:
         match line.lower().split():
             case [keyword, value] if keyword in _KEYWORDS:
                 header[keyword] = value.replace(",", ".")
-            case [_, *_]:
+            case [word, *_] if not word.startswith("#"):
                 return header, index
     return header, len(lines)
 

@@ -3,7 +3,9 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from pcup.io.files import MAX_COLUMNS, MAX_HEADER_BYTES, FormatError, shown
 from pcup.io.names import UNIT, XYZ, canonical, is_code, simplified
@@ -75,17 +77,16 @@ def find_layout(head: list[str], named: bool) -> tuple[Layout, int, int]:
         raise FormatError("has a line longer than 1 MiB, which is the limit")
     if any(line.count("\0") > len(line) // 4 for line in head[:2]) or "".join(head[:1]).startswith("PK\3\4"):
         raise FormatError("not UTF-8 text; save it as UTF-8 if it is UTF-16 or a spreadsheet")
-    votes: list[tuple[str, int]] = []
-    for line in head:
-        if len(votes) < _SAMPLE_ROWS and not _is_filler(line) and (found := _best_separator(line)):
-            votes.append((found, len(split(line, found))))
+    body = _below_titles(head)
+    filled = [line for line in body if not _is_filler(line)]
+    votes = _votes(line for line in filled if not COMMENT.match(line)) or _votes(filled)
     if not votes:
         return _layout_without_rows(head)
     separator = Counter(found for found, _ in reversed(votes)).most_common(1)[0][0]
     width = Counter(width for found, width in votes if found == separator).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise FormatError(f"has {width:,} columns; the limit is {MAX_COLUMNS:,}")
-    start = next(index for index, line in enumerate(head) if _is_row(line, separator, width))
+    start = next(index for index, line in enumerate(body) if _is_row(line, separator, width))
     rows = [split(line, separator) for line in head[start : start + _SAMPLE_ROWS] if not _is_filler(line)]
     if separator == " " and any(re.search(r"\d[\u00a0\u202f]\d{3}\b", line) for line in head[start:]):
         raise FormatError("has spaces both between its columns and within its numbers; save plain numbers")
@@ -98,6 +99,22 @@ def find_layout(head: list[str], named: bool) -> tuple[Layout, int, int]:
         start,
         len(header) or width,
     )
+
+
+def _below_titles(head: list[str]) -> list[str]:
+    """The lines, with those above a header made blank: there, even "#origin,1,2,3" is no point."""
+    for index, line in enumerate(head):
+        if not COMMENT.match(line) and _best_separator(line):
+            break
+        if any(_names_axes(_header_cells(line, separator)[0]) for separator in _SEPARATORS if separator in line):
+            return [""] * index + head[index:]
+    return head
+
+
+def _votes(lines: Iterable[str]) -> list[tuple[str, int]]:
+    """The separator and the number of cells of the first lines that could be rows."""
+    votes = ((found, len(split(line, found))) for line in lines if (found := _best_separator(line)))
+    return list(islice(votes, _SAMPLE_ROWS))
 
 
 def ungrouped(cell: str) -> str:

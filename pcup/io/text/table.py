@@ -22,6 +22,9 @@ def read(source: Source) -> Cloud:
     layout, start, width = find_layout(head, named=isinstance(source.columns, list))
     suffix = source.path.suffix.lower()
     names = names_for(width, source.columns) or _header_names(layout)
+    is_unnamed = not names and source.columns is None
+    if not names and suffix == ".pts" and width in (4, 7):
+        names = [*XYZ, "intensity", *COLOUR][:width]
     known = canonical(names) if names else [*XYZ, *map(unnamed, range(3, width))]
     columns = [Column(name, layout.decimal) for name in known]
 
@@ -40,10 +43,8 @@ def read(source: Source) -> Cloud:
         raise FormatError("has only comments where its points should be; name the columns with --columns")
     if layout.count_line and suffix == ".pts":
         check_count(source, sum(_counts(head[:start])) + declared, len(values[0]))
-    if not names and source.columns is None:
+    if is_unnamed:
         refuse_leading_labels(values)
-    if not names and suffix == ".pts" and width in (4, 7):
-        names = [*XYZ, "intensity", *COLOUR][:width]
     cloud = from_untyped(values, names)
     for name, column in zip(cloud.metadata["columns"], columns, strict=True):
         # Under a header, "20.0" is a measurement that happens to be whole.

@@ -22,7 +22,7 @@ _FORMULA = re.compile(r"[=@]|[+-](?![\w .]*$)")  # a survey code such as -CL can
 def write(target: Target, cloud: Cloud) -> None:
     suffix = target.path.suffix.lower()
     layout = _layout_for(cloud, suffix)
-    columns = in_source_order(cloud) if layout.header else bare_columns(cloud)
+    columns = in_source_order(cloud) if layout.header else bare_columns(cloud, cloud.metadata.get("suffix") == suffix)
     if suffix == ".pts" and cloud.metadata.get("suffix") != suffix:
         columns = _pts_columns(columns, target)
     if layout.header:
