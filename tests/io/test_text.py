@@ -155,7 +155,7 @@ def test_pts_counts(saved, refused):
     rows = "1 2 3 -900 10 20 30\n"
     cloud = io.read(saved("a.pts", f"2\n{rows * 2}1\n{rows}"))
     assert len(cloud) == 3 and list(cloud.fields) == ["intensity", "red", "green", "blue"]
-    refused(saved("a.pts", f"1\n{rows.strip()},"), "line 2 has '30,' where blue")
+    refused(saved("a.pts", "1\n1.5 2 3 -900 10 20 30,"), "line 2 has '30,' where blue")
     refused(saved("a.pts", f"2\n{rows * 2}2\n{rows}"), "declares 4 points, but there are 3")
     with pytest.warns(PcupWarning, match="all are read"):
         assert len(io.read(saved("a.pts", f"1\n{rows * 2}"))) == 2

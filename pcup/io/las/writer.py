@@ -2,6 +2,7 @@
 
 import os
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from typing import BinaryIO, NamedTuple
 
@@ -101,14 +102,17 @@ def _settle_waveforms(records: list[Record], header: laspy.LasHeader, stored: Co
 
 def _write_points(target: Target, header: laspy.LasHeader, xyz: np.ndarray, stored: Columns) -> laspy.LasHeader:
     grid, compress = Grid(header.scales, header.offsets), target.encoding == "binary_compressed"
-    with laspy.LasWriter(target.file, header, compress, closefd=False, encoding_errors="ignore") as writer:
+    writer = laspy.LasWriter(target.file, header, compress, closefd=False, encoding_errors="ignore")
+    # lazrs calls back into the file, where on the main thread it would turn Ctrl-C into a failed write.
+    with ThreadPoolExecutor(1) as aside:
         for start in range(0, len(xyz), _CHUNK):
             steps = grid.steps(xyz[start : start + _CHUNK]).astype(np.int32)
             points = laspy.ScaleAwarePointRecord.zeros(len(steps), header=header)
             points["X"], points["Y"], points["Z"] = steps.T
             for name, values in stored.items():
                 points[name] = values[start : start + _CHUNK]
-            writer.write_points(points)
+            aside.submit(writer.write_points, points).result()
+        aside.submit(writer.close).result()
     return writer.header
 
 
