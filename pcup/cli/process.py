@@ -19,6 +19,12 @@ TRIM_THRESHOLD, TOP_PAD, MMAP_MAX = -1, -2, -4  # mallopt(3)
 SHOW_CURSOR = b"\x1b[?25h\n"
 
 
+def own_error_stream() -> None:
+    """Gives Python's messages a descriptor of their own, so that what a native library prints can be hidden."""
+    if sys.stderr:
+        sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+
+
 def end_soon_after_interrupt() -> None:
     """Python takes Ctrl-C only between its own instructions. This thread hears it at once, whatever the others do."""
     reader, writer = socket.socketpair()

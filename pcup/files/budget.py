@@ -54,12 +54,10 @@ def fits_in_memory(request: Request, file: File, memory: int) -> bool:
 
 
 def streaming_obstacle(request: Request, file: File, memory: int) -> str | None:
-    streamed = format_of(file.destination).streamed
     if request.options.normals:
         return "--normals can't stream, since it orients the whole cloud at once"
-    if not streamed or request.encoding not in (None, *streamed):
-        kind = f"{request.encoding} {file.destination.suffix}" if streamed else file.destination.suffix
-        return f"{kind} output can't stream; use .laz, .ply, .pcd or text"
+    if not format_of(file.destination).streams:
+        return f"{file.destination.suffix} output can't stream; use .laz, .ply, .pcd or text"
     if LIBRARIES + file.size.unsplit > memory:
         return "this kind of file can't be read in parts; LAS, LAZ, text, and binary PLY and PCD without faces can"
     if not affordable_threads(memory, 0, held_by_thread(request, file)):

@@ -1,6 +1,7 @@
 """Which file each input's result goes to, and whether it may."""
 
 import os
+import re
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from pcup.errors import PcupError
 from pcup.io import can_read, output_suffix
 from pcup.io.files import RESULT_TAG
+
+_COPC = re.compile(r"(?<=.)\.copc$", re.IGNORECASE)  # the output is plain LAZ
 
 
 def pair_up(inputs: Sequence[Path], output: str | None, tag: str) -> list[tuple[Path, Path]]:
@@ -21,7 +24,7 @@ def pair_up(inputs: Sequence[Path], output: str | None, tag: str) -> list[tuple[
     if not folder.is_dir() and (folder.exists() or (can_read(folder) and not output.endswith(("/", os.sep)))):
         raise PcupError(f"{folder}: with a folder or several inputs, the output must be a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    return [(source, folder / f"{source.stem}{output_suffix(source)}") for source in sources]
+    return [(source, folder / f"{_COPC.sub('', source.stem)}{output_suffix(source)}") for source in sources]
 
 
 def _files(path: Path, beside: bool) -> list[Path]:

@@ -39,6 +39,14 @@ def build(points: np.ndarray) -> KdTree:
     return tree
 
 
+def tree_cells(count: int, most: int, start: int = 0) -> list[slice]:
+    """Runs of at most `most` rows, or of one leaf, that are whole nodes of a tree of `count` points."""
+    if count <= max(most, LEAF):
+        return [slice(start, start + count)]
+    half = -(-count // LEAF) // 2 * LEAF
+    return tree_cells(half, most, start) + tree_cells(count - half, most, start + half)
+
+
 @inlined
 def _bounded(value: float) -> float:
     return max(value, -LARGEST) if value < LARGEST else LARGEST

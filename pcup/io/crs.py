@@ -4,14 +4,13 @@ A cloud's metadata may have `crs` (WKT or "EPSG:code") and, from a LAS file's Ge
 (in metres) and `vertical_crs`. `crs_is_stated` marks the user's own word.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from pcup.cloud import Cloud
-from pcup.errors import PcupError, PcupWarning
+from pcup.errors import PcupError, note
 from pcup.io.files import shown
 from pcup.io.lazy import cloud_of
 from pcup.io.validity import finite_rows
@@ -168,7 +167,7 @@ def _seem_degrees(xyz: np.ndarray) -> bool:
 
 
 def _distrust(reason: str) -> None:
-    warnings.warn(f"{reason}, so x, y and z are taken to share one unit (see --crs)", PcupWarning, stacklevel=3)
+    note(f"{reason}, so x, y and z are taken to share one unit (see --crs)")
 
 
 def _z_unit(crs: "pyproj.CRS | None") -> float | None:
@@ -192,7 +191,7 @@ def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float, is_stated: bo
         _distrust(f"the file says {crs.name}, but its coordinates are not degrees")
         return None
     if order < 0:
-        warnings.warn("y goes beyond 90 degrees, so x is taken as the latitude", PcupWarning, stacklevel=3)
+        note("y goes beyond 90 degrees, so x is taken as the latitude")
     radians = np.radians(longitude)
     centre = np.degrees(np.arctan2(np.sin(radians).mean(), np.cos(radians).mean()))  # right across the date line too
     major, minor = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre

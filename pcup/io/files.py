@@ -4,14 +4,13 @@ import codecs
 import io
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from pcup.errors import PcupError, PcupWarning
+from pcup.errors import PcupError, note
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_COLUMNS = 4096
@@ -50,7 +49,7 @@ def library_errors(kind: str) -> Iterator[None]:
 
 
 def warn(path: Path, message: str) -> None:
-    warnings.warn(f"{path}: {message}", PcupWarning, stacklevel=2)
+    note(f"{path}: {message}")
 
 
 def shown(text: str) -> str:

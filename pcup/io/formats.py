@@ -22,10 +22,6 @@ class Format:
     least_row: int = 0
     reading: int = 0
 
-    @property
-    def streamed(self) -> tuple[str, ...]:
-        return self.encodings if self.streams else ()
-
     def load(self) -> ModuleType:
         return import_module(f"pcup.io.{self.name}")
 

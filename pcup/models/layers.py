@@ -1,10 +1,17 @@
 """Layers that several networks share."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcup.models.kernels import use_kernels
+from pcup.geometry.jit import FAST_MATH, kernel
+from pcup.models.kernels import floats, use_kernels
+
+EPSILON = 1e-4
+ROWS = 4096  # that go through a chain of layers together, so that what passes between them stays in the cache
 
 
 class Linear(nn.Linear):
@@ -30,6 +37,34 @@ class Linear(nn.Linear):
         return y if residual is None else residual + y
 
 
+def by_rows(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """`layers(*inputs)`, where each row of the result depends only on that row of the inputs."""
+    if torch.is_grad_enabled() or not use_kernels(inputs[0]) or len(inputs[0]) <= ROWS:
+        return layers(*inputs)
+    for start in range(0, len(inputs[0]), ROWS):
+        part = layers(*(rows[start : start + ROWS] for rows in inputs))
+        if not start:
+            out = floats(len(inputs[0]), part.shape[1])
+        out[start : start + ROWS] = part
+    return out
+
+
 def rms_norm(h: Tensor) -> Tensor:
+    """[N, C] rows, each scaled to a root mean square of 1."""
+    if use_kernels(h) and h.dtype == torch.float32:
+        out = floats(*h.shape)
+        _rms_norm(h.detach().contiguous().numpy(), out.numpy())
+        return out
     square = torch.linalg.vector_norm(h, dim=-1, keepdim=True, dtype=torch.float32).square()
-    return h * torch.rsqrt(square / h.shape[-1] + 1e-4).to(h.dtype)
+    return h * torch.rsqrt(square / h.shape[-1] + EPSILON).to(h.dtype)
+
+
+@kernel(fastmath=FAST_MATH)
+def _rms_norm(h: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(h)):
+        square = np.float32(0)
+        for c in range(h.shape[1]):
+            square += h[i, c] * h[i, c]
+        factor = np.float32(1 / np.sqrt(square / h.shape[1] + EPSILON))
+        for c in range(h.shape[1]):
+            out[i, c] = h[i, c] * factor

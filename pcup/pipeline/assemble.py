@@ -13,6 +13,9 @@ from pcup.pipeline.options import Options
 from pcup.pipeline.select import Scan, in_brackets
 from pcup.pipeline.steps.gap import ROUNDING_SHARE
 from pcup.pipeline.tiles.store import NewPoints
+from pcup.runtime.threads import parallel_map, spans
+
+COPIED_AT_ONCE = 1 << 17  # rows
 
 
 class Dense(NamedTuple):
@@ -26,8 +29,12 @@ def assemble(scan: Scan, new: Sequence[NewPoints], duplicates: int, options: Opt
     kept, count = scan.kept, sum(len(part.cloud) for part in new)
 
     def column(first: Any, rest: list[Any]) -> Any:
-        whole = joined([first, *rest])
-        return whole if isinstance(kept.xyz, Lazy) else np.require(whole[: len(whole)], requirements="O")
+        lazy = joined([first, *rest])
+        if isinstance(kept.xyz, Lazy):
+            return lazy
+        whole = np.empty(lazy.shape, lazy.dtype)
+        parallel_map(lambda rows: np.copyto(whole[rows], lazy[rows]), spans(len(whole), COPIED_AT_ONCE))
+        return whole
 
     marker = kept.fields.get(SYNTHETIC, constant(len(kept), np.zeros((), np.uint8)))
     marks = [constant(count, np.ones(marker.shape[1:], marker.dtype))]

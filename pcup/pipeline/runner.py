@@ -17,7 +17,7 @@ from pcup.runtime.threads import on_device_thread, parallel_map
 
 T = TypeVar("T")
 
-ROW_STEP = 1024  # batches are padded to a multiple of this: oneDNN generates code anew for every shape
+ROW_STEP = 256  # batches are padded to a multiple of this: oneDNN generates code anew for every shape
 CPU_BATCH = {"local": 12_288, "ball": 1024}
 SMALLEST_BATCH, LARGEST_BATCH = 256, 1 << 21
 BYTES_A_POINT = {"local": 40_000, "ball": 100_000}  # upper estimates of a GPU's activations

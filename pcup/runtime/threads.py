@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from pcup.errors import PcupError
+from pcup.runtime.buffers import reusing_buffers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -115,7 +116,7 @@ def run_on_threads(count: int | None, work: Callable[[], R]) -> R:
     """
 
     def lead(team: _Team) -> R:
-        with _member_of(team):
+        with _member_of(team), reusing_buffers():
             return work()
 
     with _new_team(count) as team:
@@ -203,6 +204,6 @@ if hasattr(os, "register_at_fork"):  # a forked child, such as a data loader's, 
 
 
 def spans(count: int, most: int) -> list[slice]:
-    """Equal runs of at most `most` rows. Their number is a power of two, so runs of tree order are tree cells."""
+    """Equal runs of at most `most` rows. Their number is a power of two, so runs of tree order are compact."""
     parts = 1 << (max(1, -(-count // most)) - 1).bit_length()
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -54,7 +54,7 @@ def test_a_utm_table_keeps_its_digits_and_its_columns():
 def test_a_folder_keeps_names_and_formats_and_survives_a_bad_file():
     Path("in").mkdir()
     for name, count in ("a.pcd", 100), ("c.v2.XYZ", 200):
-        pcup.write(f"in/{name}", sphere(count))
+        pcup.write(f"in/{name}", sphere(count).astype(np.float32))
     Path("in/b.ply").write_bytes(Path("scan.ply").read_bytes()[:-100])
     Path("in/notes.md").write_text("not a cloud")
     result = run("upsample in -o out/dense")

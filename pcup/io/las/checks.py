@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -84,10 +85,14 @@ def _check_layers(source: Source, header: laspy.LasHeader, sizes: list[int]) -> 
 
 @contextmanager
 def hidden_panic() -> Iterator[None]:
-    """Rust prints a panic straight to the standard error stream, before Python can turn it into one line."""
+    """Rust prints a panic straight to the standard error stream, before Python can turn it into one line.
+
+    It is hidden only where Python's own messages take another way, as the command's do, so that none is lost.
+    """
     with _STDERR_LOCK, ExitStack() as undo:
         with suppress(OSError), Path(os.devnull).open("wb") as nowhere:  # a windowed program has no such stream
-            undo.callback(os.close, saved := os.dup(2))
-            undo.callback(os.dup2, saved, 2)
-            os.dup2(nowhere.fileno(), 2)
+            if sys.stderr and sys.stderr.fileno() != 2:
+                undo.callback(os.close, saved := os.dup(2))
+                undo.callback(os.dup2, saved, 2)
+                os.dup2(nowhere.fileno(), 2)
         yield

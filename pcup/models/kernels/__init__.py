@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from pcup.runtime.buffers import empty_floats
+
 
 def has_kernels(tensor: Tensor) -> bool:
     return tensor.is_cpu
@@ -12,3 +14,7 @@ def use_kernels(*tensors: Tensor) -> bool:
     """Whether the kernels for inference serve these tensors."""
     needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     return has_kernels(tensors[0]) and not needs_gradient
+
+
+def floats(*shape: int) -> Tensor:
+    return torch.from_numpy(empty_floats(*shape))

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pcup.geometry.jit import kernel
-from pcup.models.kernels import backward, use_kernels
+from pcup.models.kernels import backward, floats, use_kernels
 from pcup.models.kernels.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, prefetch, store
 
 TILE = 8  # points whose edges stay in the nearest cache for all channels, while the next ones are fetched
@@ -22,7 +22,7 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
     if not _fits(nodes, edges, weight):
         own, other = nodes.chunk(2, -1)
         return F.relu(own + (other[index] + F.linear(edges, weight)).amax(1))
-    out = nodes.new_empty(len(nodes), len(weight))
+    out = floats(len(nodes), len(weight))
     _edge_max(nodes.contiguous().numpy(), _strided(index.int()), *_edge_arrays(edges, weight), out.numpy())
     return out
 
@@ -32,7 +32,7 @@ def edge_pool(edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tens
     if not _fits(bias, edges, weight):
         hidden = F.relu(F.linear(edges, weight, bias))
         return hidden.amax(1), hidden.sum(1)
-    most, total = edges.new_empty(2, len(edges), len(weight))
+    most, total = floats(2, len(edges), len(weight))
     _edge_pool(bias.detach().numpy(), *_edge_arrays(edges, weight), most.numpy(), total.numpy())
     return most, total
 

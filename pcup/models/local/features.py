@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pcup.geometry.moments import least_axis
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
-from pcup.models.kernels import use_kernels
+from pcup.models.kernels import floats, use_kernels
 from pcup.models.local import feature_kernels
 from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES, TINY
 from pcup.models.network import RATIO_PER_PASS
@@ -59,7 +59,7 @@ def build_graph(points: Tensor, index: Tensor) -> Graph:
     """The frames of [N, 3] points and the features of the edges to their [N, 30] neighbours."""
     scale, frame = fit_frames(points, index)
     if use_kernels(points):
-        edges = frame.new_empty(len(points), NEIGHBOURS, EDGE_FEATURES)
+        edges = floats(len(points), NEIGHBOURS, EDGE_FEATURES)
         feature_kernels.describe_edges(*_arrays(points.double(), index.int(), scale[:, 0].double(), frame, edges))
         return Graph(index, scale, frame, edges)
 
@@ -109,7 +109,7 @@ def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
     """[4N, k, 8] features of the edges between [N, 4, 3] children, in their parents' frames."""
     n = len(children)
     if use_kernels(children):
-        edges = graph.frame.new_empty(*index.shape, CHILD_EDGE_FEATURES)
+        edges = floats(*index.shape, CHILD_EDGE_FEATURES)
         feature_kernels.describe_child_edges(
             *_arrays(children.double(), _scale(graph), graph.frame, index.int(), edges)
         )

@@ -1,5 +1,6 @@
 """PU-GCN in local frames: Inception DenseGCN, NodeShuffle, then a refiner on the new points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from pcup.geometry.surface import NEIGHBOURS
 from pcup.models.kernels import backward
 from pcup.models.kernels.aggregation import edge_max, edge_pool
-from pcup.models.layers import Linear, rms_norm
+from pcup.models.layers import Linear, by_rows, rms_norm
 from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES
 from pcup.models.local.features import Graph, build_graph, child_neighbours, place_children
 from pcup.models.network import RATIO_PER_PASS, LocalNetwork
@@ -36,6 +37,10 @@ class LocalConfig:
             )
 
 
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(parts), -1) if parts[1:] else parts[0]
+
+
 class EdgeConv(nn.Module):
     """max_j relu(A h_i + B h_j + E e_ij): the wide products run per point, not per edge."""
 
@@ -44,8 +49,9 @@ class EdgeConv(nn.Module):
         self.nodes = Linear(inputs, 2 * outputs)
         self.edges = nn.Linear(edge_features, outputs, bias=False)
 
-    def forward(self, h: Tensor, index: Tensor, edges: Tensor) -> Tensor:
-        return edge_max(self.nodes(h), index, edges, self.edges.weight)
+    def forward(self, features: list[Tensor], index: Tensor, edges: Tensor) -> Tensor:
+        nodes = by_rows(lambda *parts: self.nodes(_joined(parts)), *features)
+        return edge_max(nodes, index, edges, self.edges.weight)
 
 
 class Mix(nn.Module):
@@ -57,7 +63,7 @@ class Mix(nn.Module):
         self.out = Linear(2 * width, width)
 
     def forward(self, h: Tensor, features: list[Tensor]) -> Tensor:
-        return self.out(self.hidden(torch.cat(features, -1)), residual=h)
+        return by_rows(lambda h, *parts: self.out(self.hidden(_joined(parts)), residual=h), h, *features)
 
 
 class InceptionDenseGCN(nn.Module):
@@ -78,8 +84,8 @@ class InceptionDenseGCN(nn.Module):
             pick = slice(dilation - 1, dilation * self.k, dilation)
             first, second = branch.children()
             index, edges = graph.neighbours[:, pick], graph.edges[:, pick]
-            near = first(features[0], index, edges)
-            features += [near, second(torch.cat([features[0], near], -1), index, edges)]
+            near = first(features[:1], index, edges)
+            features += [near, second([features[0], near], index, edges)]
         return self.mix(h, features)
 
 
@@ -94,7 +100,7 @@ class Refiner(nn.Module):
 
     def forward(self, h: Tensor, offsets: Tensor, index: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         own = rms_norm(h)
-        h = self.mix(h, [own, self.conv(own, index, edges), (3 * offsets).to(h.dtype)])
+        h = self.mix(h, [own, self.conv([own], index, edges), (3 * offsets).to(h.dtype)])
         return h, 0.1 * self.move(h).float()
 
 
@@ -127,12 +133,15 @@ class LocalPUGCN(LocalNetwork):
 
     def from_graph(self, points: Tensor, graph: Graph, keep: Tensor) -> Tensor:
         c, n = self.config, len(points)
-        h = self._embedding(graph, keep)
+        pooled = edge_pool(graph.edges[:, :POOLED_EDGES], self.embed_edges.weight, self.embed_edges.bias)
+        h = by_rows(self._embedding, *pooled, graph.edges, keep)
         for block in self.blocks:
             h = block(h, graph)
         h = rms_norm(h)
-        gathered = self.shuffle_conv(h, graph.neighbours[:, : c.k], graph.edges[:, : c.k])
-        h = self.shuffle(torch.cat([h, gathered], -1)).view(n * RATIO_PER_PASS, -1)  # NodeShuffle
+        gathered = self.shuffle_conv([h], graph.neighbours[:, : c.k], graph.edges[:, : c.k])
+        h = by_rows(lambda *parts: self.shuffle(_joined(parts)), h, gathered).view(
+            n * RATIO_PER_PASS, -1
+        )  # NodeShuffle
 
         free = F.pad((1 - keep).expand(n, 3), (0, 3 * (RATIO_PER_PASS - 1)), value=1.0).view(n, RATIO_PER_PASS, 3)
         offsets = free * (self.fan + 0.2 * self.place(h).float().view(n, RATIO_PER_PASS, 3))
@@ -144,7 +153,6 @@ class LocalPUGCN(LocalNetwork):
             children = place_children(points, graph, offsets)
         return children
 
-    def _embedding(self, graph: Graph, keep: Tensor) -> Tensor:
-        most, total = edge_pool(graph.edges[:, :POOLED_EDGES], self.embed_edges.weight, self.embed_edges.bias)
-        nearest = self.embed_nearest(torch.cat([graph.edges[:, :LISTED_EDGES, :4].flatten(1), keep], -1))
+    def _embedding(self, most: Tensor, total: Tensor, edges: Tensor, keep: Tensor) -> Tensor:
+        nearest = self.embed_nearest(torch.cat([edges[:, :LISTED_EDGES, :4].flatten(1), keep], -1))
         return self.embed(torch.cat([most, total * (2 / POOLED_EDGES), nearest], -1))

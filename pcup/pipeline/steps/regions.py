@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from pcup.geometry.kdtree import tree_cells
 from pcup.geometry.surface import NEIGHBOURS, Surface, take
 from pcup.pipeline.options import Options
 from pcup.pipeline.steps.roles import Roles
 from pcup.pipeline.steps.shares import whole_quotas
-from pcup.runtime.threads import spans
 
 HALO = (NEIGHBOURS, NEIGHBOURS)  # two steps along the graph; benchmarks/seams.py measures the choices
 REGION_POINTS = 12_288  # at most. Fixed, so that the result doesn't depend on the number of threads
@@ -57,10 +57,12 @@ def cut_regions(
         return Region(part, take(rows, picked), roles.select(picked), len(core), quota, take(share, picked), start)
 
     own, cores = (rows < owned).nonzero()[:, 0], []
+    if len(own) < len(rows):  # without its halo, a tile is in the order of a tree of its own
+        own = torch.empty_like(own).index_copy_(0, take(rows, own), own)
     largest_quota = REGION_POINTS * (EVEN_YIELD if options.even else YIELD)
-    for run in spans(len(own), REGION_POINTS):
+    for run in tree_cells(len(own), REGION_POINTS):
         core = own[run]
         most = int(len(core) * largest_quota / max(largest_quota, float(take(share, core).sum())))
-        cores += [core[part] for part in spans(len(core), max(SMALLEST_REGION, most))]
+        cores += [core[part] for part in tree_cells(len(core), max(SMALLEST_REGION, most))]
     quotas = whole_quotas([float(take(share, core).sum()) for core in cores], quota)
     return [partial(cut, core, quota) for core, quota in zip(cores, quotas, strict=True) if quota]
