@@ -61,6 +61,7 @@ class Cluster:
             yield self._result(pending.popleft())
 
     def check_paths(self, paths: Sequence[Path]) -> None:
+        """Raises unless every worker sees these files as this process does."""
         expected = _sizes(paths)
         for worker, sizes in self._everywhere(_sizes, paths).items():
             for path, here, there in zip(paths, expected, sizes, strict=True):

@@ -1,46 +1,37 @@
 """Deciding how each file runs: in memory or streamed, beside other files or alone, and on how many threads."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from pcup.files import budget
 from pcup.files.batch import reporting
 from pcup.files.request import File, Listener, Request
-from pcup.files.tasks import attempt, upsample_in_memory
+from pcup.files.tasks import Run, attempt, upsample_in_memory
 from pcup.models.bundled import BUNDLED
 from pcup.pipeline.executor import Executor, Threads
 from pcup.pipeline.model import Model
 from pcup.runtime.scratch import scratch_beside
 from pcup.runtime.threads import default_threads, run_on_threads
 
+if TYPE_CHECKING:
+    from pcup.files.cluster import Cluster
+
 SMALL_FILE = 100_000_000  # bytes in memory, up to which files run side by side
 
 
-class Machines(Protocol):
-    """This one, or a cluster."""
-
-    def default_memory(self) -> int: ...
-
-    def check_paths(self, paths: Sequence[Path]) -> None:
-        """Raises unless every machine sees these files as this one does."""
-
-    def run(self, work: Callable[[Executor], None], threads: int | None, most_threads: int) -> None:
-        """Does `work` with an executor that has so many threads on each machine, or by default all."""
-
-
 class Local:
+    """This machine. A `Cluster` has the same methods."""
+
     def default_memory(self) -> int:
         return budget.default_memory()
 
-    def check_paths(self, paths: Sequence[Path]) -> None:
-        """This machine is the only one."""
-
     def run(self, work: Callable[[Executor], None], threads: int | None, most_threads: int) -> None:
+        """Does `work` with an executor that has so many threads on each machine, or by default all."""
         run_on_threads(min(threads or default_threads(), most_threads), lambda: work(Threads()))
 
 
@@ -50,17 +41,17 @@ def upsample_files(files: list[File], request: Request, listener: Listener) -> N
         return
     from pcup.files.cluster import connected
 
-    model = request.model if request.model in BUNDLED else str(Path(request.model).absolute())
+    checkpoints = [] if request.model in BUNDLED else [Path(request.model).absolute()]
+    model = str(checkpoints[0]) if checkpoints else request.model
     remote = replace(request, model=model, preview=request.preview and request.preview.absolute())
     files = [File(source.absolute(), destination.absolute(), size) for source, destination, size in files]
     with connected(request.scheduler) as cluster:  # its workers have other working folders
+        cluster.check_paths([*checkpoints, *(p for file in files for p in (file.source, file.destination.parent))])
         _run_on(cluster, files, remote, listener)
 
 
-def _run_on(machines: Machines, files: list[File], request: Request, listener: Listener) -> None:
+def _run_on(machines: "Local | Cluster", files: list[File], request: Request, listener: Listener) -> None:
     model, memory = Model(request.model, request.device), request.memory or machines.default_memory()
-    checkpoints = [] if request.model in BUNDLED else [Path(request.model)]
-    machines.check_paths([*checkpoints, *(path for file in files for path in (file.source, file.destination.parent))])
     machines.run(lambda executor: next(executor.map(model.check, [request.options])), 1, 1)
 
     def run(work: Callable[..., None], group: list[File], shared: int = 0, each: int = 0) -> None:
@@ -68,7 +59,7 @@ def _run_on(machines: Machines, files: list[File], request: Request, listener: L
         each += max(budget.held_by_thread(request, file) for file in group)
         most = max(1, budget.affordable_threads(memory, shared, each))
         with listener.progress(f"{len(group):,} files" if group[1:] else group[0].source.name) as progress:
-            machines.run(partial(work, group, request, model, listener, progress), request.threads, most)
+            machines.run(partial(work, group, Run(request, model, listener, progress)), request.threads, most)
 
     def stream(group: list[File]) -> None:
         from pcup.files.stream import upsample_streamed
@@ -98,14 +89,8 @@ def _run_on(machines: Machines, files: list[File], request: Request, listener: L
                     run(_in_memory, group, shared=held)
 
 
-def _in_memory(
-    files: list[File],
-    request: Request,
-    model: Model,
-    listener: Listener,
-    progress: Callable[[float], None],
-    executor: Executor,
-) -> None:
+def _in_memory(files: list[File], run: Run, executor: Executor) -> None:
+    request, model, listener, progress = run
     is_watched = len(files) == 1 and not executor.is_remote
     task = partial(_timed, partial(upsample_in_memory, request, model, progress if is_watched else None))
     total, done = sum(file.size.points + 1 for file in files), 0

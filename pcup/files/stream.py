@@ -11,13 +11,12 @@ from pcup.files import budget
 from pcup.files.batch import reporting
 from pcup.files.digests import Digest, digest_of, run_key, stamp
 from pcup.files.record import Record
-from pcup.files.request import File, Listener, Request
-from pcup.files.tasks import attempt, draw_preview, read_scan, write_dense
+from pcup.files.request import File, Request
+from pcup.files.tasks import Run, attempt, draw_preview, read_scan, write_dense
 from pcup.io.crs import parsed
 from pcup.io.formats import format_of
 from pcup.pipeline.assemble import Dense
 from pcup.pipeline.executor import Executor
-from pcup.pipeline.model import Model
 from pcup.pipeline.select import Scan
 from pcup.pipeline.tiles.store import Store, row_bytes
 from pcup.pipeline.upsample import upsample
@@ -28,15 +27,9 @@ MOSAIC_SCRATCH = ".pcup-scratch"
 OUTPUT_FACTORS = {"ascii": 2.5, "binary_compressed": 0.4}  # of a point's bytes in memory
 
 
-def upsample_streamed(
-    files: list[File],
-    request: Request,
-    model: Model,
-    listener: Listener,
-    progress: Callable[[float], None],
-    executor: Executor,
-) -> None:
+def upsample_streamed(files: list[File], run: Run, executor: Executor) -> None:
     """Treats the files, whose destinations share a folder, as one cloud."""
+    request, model, listener, progress = run
 
     def for_each(task: Callable[[File], object], some: Sequence[File]) -> dict:
         """The results of the files that don't fail."""

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from pcup.errors import FAILURES, errors_prefixed
 from pcup.files import budget
-from pcup.files.request import File, Request
+from pcup.files.request import File, Listener, Request
 from pcup.io import note_left_out, read_lazily, write_into
 from pcup.io.lazy import LazyCloud
 from pcup.pipeline.assemble import Dense
@@ -20,6 +20,15 @@ T = TypeVar("T")
 
 LEAST_BYTES_A_POINT = {".laz": 1}  # 12 in the other formats
 PREVIEW_POINTS = 4_000_000
+
+
+class Run(NamedTuple):
+    """What the files of one call share."""
+
+    request: Request
+    model: Model
+    listener: Listener
+    progress: Progress
 
 
 class Outcome(NamedTuple):

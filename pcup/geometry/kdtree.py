@@ -24,6 +24,14 @@ class KdTree(NamedTuple):
     leaf_of: np.ndarray  # [nodes] leaf number, or -1 for an inner node
     order: np.ndarray  # [N] the input row at each position of the leaves
 
+    def nearest(self, queries: np.ndarray, k: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Positions in `order` of the k nearest points, nearest first, and their squared distances; both [Q, k]."""
+        if not 0 < k <= min(len(self.order), 1024):
+            raise ValueError(f"can't find {k} neighbours among {len(self.order)} points")
+        index, squares = np.empty((len(queries), k), np.int32), np.empty((len(queries), k))
+        _search(*self[:3], np.require(queries, np.float64, "CW"), index, squares)
+        return index, squares
+
 
 def build(points: np.ndarray) -> KdTree:
     count = -(-len(points) // LEAF)
@@ -158,7 +166,7 @@ def _sort_least(keys: np.ndarray, found: np.ndarray, count: int) -> None:
 
 
 @kernel(fastmath=FAST_MATH)
-def search(
+def _search(
     leaves: np.ndarray,
     boxes: np.ndarray,
     leaf_of: np.ndarray,

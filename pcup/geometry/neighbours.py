@@ -20,9 +20,5 @@ class Tree:
 
     def nearest_in_order(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Like `nearest`, but with int32 positions in `order` instead of rows."""
-        if not 0 < k <= min(len(self.points), 1024):
-            raise ValueError(f"can't find {k} neighbours among {len(self.points)} points")
-        index = torch.empty(len(queries), k, dtype=torch.int32)
-        squares = torch.empty(len(queries), k, dtype=torch.double)
-        kdtree.search(*self._tree[:3], queries.double().contiguous().numpy(), index.numpy(), squares.numpy())
-        return index, squares
+        index, squares = self._tree.nearest(queries.numpy(), k)
+        return torch.from_numpy(index), torch.from_numpy(squares)

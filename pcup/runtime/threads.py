@@ -2,6 +2,7 @@
 
 PyTorch has one thread inside each of ours, so no two thread pools fight for the cores. A thread that waits for its own
 tasks runs them, or others that lie as deep, so no more tiles are ever open than there are threads.
+PyTorch is imported late, because scoring uses the k-d tree without it.
 """
 
 import os
@@ -13,8 +14,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
-
-import torch
 
 from pcup.errors import PcupError
 from pcup.runtime.buffers import reusing_buffers
@@ -129,6 +128,8 @@ def run_on_threads(count: int | None, work: Callable[[], R]) -> R:
 @contextmanager
 def thread_limit(count: int | None) -> Iterator[None]:
     """Makes the calling thread one of a team, for the length of the block."""
+    import torch
+
     before = torch.get_num_threads()
     with _new_team(count) as team, _member_of(team):
         torch.set_num_threads(1)
@@ -145,6 +146,8 @@ def stop_team() -> None:
 
 
 def default_threads() -> int:
+    import torch
+
     with _starting:  # a thread's first question fixes its answer, which must not be the 1 of `_start_thread`
         return torch.get_num_threads()
 
@@ -173,6 +176,8 @@ def _member_of(team: _Team) -> Iterator[None]:
 
 def _start_thread() -> None:
     """PyTorch's thread count belongs to each thread, but setting it also sets the default for later ones."""
+    import torch
+
     torch.set_grad_enabled(False)
     with _starting:
         restore = threading.Thread(target=torch.set_num_threads, args=[torch.get_num_threads()])

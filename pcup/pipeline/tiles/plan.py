@@ -57,7 +57,7 @@ def plan_tiles(scans: Sequence[Scan], model: Model, options: Options, executor: 
     if len(scans) == 1 and len(scans[0].sources) <= limits.TILE_POINTS and counts[0] <= limits.TILE_QUOTA:
         return _lone_tile(scans[0], counts[0])
 
-    found = executor.map(partial(_buckets_of, store, limits.TILE_POINTS), scans)
+    found = executor.map(partial(make_buckets, store=store, most=limits.TILE_POINTS), scans)
     buckets, numbers = list[Bucket](), dict[Scan, range]()
     for scan, own in zip(scans, found, strict=True):
         numbers[scan] = range(len(buckets), len(buckets) + len(own))
@@ -92,10 +92,6 @@ def _lone_tile(scan: Scan, quota: int) -> Plan:
     cloud = cloud if first.all() else cloud.select(first)
     places = [Place(0, 0, len(cloud), quota)] if quota else []
     return Plan([Bucket(scan, cloud, bounds_of(cloud.xyz))], [places], [len(first) - len(cloud)])
-
-
-def _buckets_of(store: Store, most: int, scan: Scan) -> list[Bucket]:
-    return make_buckets(scan, store, most)
 
 
 def _leaf_shares(
