@@ -29,7 +29,7 @@ class KdTree(NamedTuple):
         if not 0 < k <= min(len(self.order), 1024):
             raise ValueError(f"can't find {k} neighbours among {len(self.order)} points")
         index, squares = np.empty((len(queries), k), np.int32), np.empty((len(queries), k))
-        _search(*self[:3], np.require(queries, np.float64, "CW"), index, squares)
+        _search(*self[:3], np.require(queries, np.float64, ["C", "W"]), index, squares)
         return index, squares
 
 
