@@ -128,7 +128,7 @@ def checked(settings: Mapping[str, Any], kind: type = Recipe, prefix: str = "") 
         raise PcupError("give only one of steps, epochs and minutes")
     for name, value in settings.items():
         if name not in fields:
-            known = [*fields, *(f"{table}.{key}" for table in TABLES for key in vars(TABLES[table])["__annotations__"])]
+            known = [*fields, *(f"{table}.{key.name}" for table in TABLES for key in dataclasses.fields(TABLES[table]))]
             guess = "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(name, known, 1))
             raise PcupError(f"unknown setting {prefix + name!r}{guess}")
         if fields[name].default is not dataclasses.MISSING:

@@ -201,3 +201,16 @@ def test_real_scans_keep_their_points_and_fields(name, data):
     np.testing.assert_array_equal(dense.xyz[: len(given)], given.xyz)
     for field, values in given.fields.items():
         np.testing.assert_array_equal(dense.fields[field][: len(given)], values)
+
+
+def test_the_summary_counts_skipped_lines_and_isolated_points():
+    rows = [" ".join(f"{value:.4f}" for value in row) for row in np.r_[sphere(500), [[9, 9, 9], [-7, 0, 8]]]]
+    Path("a.xyz").write_text("\n".join([*rows[:50], "# second station", "x y z", *rows[50:]]))
+    said = run("upsample a.xyz").stdout
+    assert "502 -> 2,008 points" in said and "2 isolated" in said and "2 lines skipped" in said
+
+
+def test_the_largest_gap_holds_on_the_grid_of_a_las_file():
+    pcup.write("a.las", pcup.Cloud((20 * sphere(2000)).round(2)))
+    assert run("upsample a.las -o b.las --max-gap 0.03").exit_code == 0
+    assert distances(pcup.read("b.las").xyz, pcup.read("a.las").xyz).max() <= 0.03

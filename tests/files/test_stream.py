@@ -14,9 +14,10 @@ from scipy.spatial import KDTree
 
 import pcup
 from pcup import Cloud
-from pcup.files import budget, stream
+from pcup.files import budget, runs, stream
 from pcup.io import las, lazy, records
 from pcup.pipeline import select
+from pcup.pipeline import upsample as pipeline
 from pcup.pipeline.tiles import buckets
 
 
@@ -212,3 +213,21 @@ def test_disk_space_is_checked_before_the_work(upsample, monkeypatch, free):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     assert "b.ply: not enough disk space" in upsample("a.ply -o b.ply", fails=True)
     assert names() == ["a.ply"]
+
+
+def test_a_high_ratio_makes_tiles_smaller(upsample, monkeypatch):
+    densify = Mock(wraps=pipeline.densify)
+    monkeypatch.setattr(pipeline, "densify", densify)
+    pcup.write("a.ply", terrain(2000))
+    upsample("a.ply -r 12", tile=2000)
+    quotas = [call.args[0].quota for call in densify.call_args_list]
+    assert sum(quotas) == 22_000 and max(quotas) <= 6000
+
+
+@pytest.mark.parametrize(("memory", "threads"), [("1G", 1), ("12G", 6)])
+def test_there_are_only_as_many_threads_as_the_memory_holds(upsample, monkeypatch, memory, threads):
+    started = Mock(wraps=runs.run_on_threads)
+    monkeypatch.setattr(runs, "run_on_threads", started)
+    pcup.write("a.ply", terrain(500))
+    upsample(f"a.ply --threads 6 --memory {memory}", tile=None)
+    assert started.call_args.args[0] == threads

@@ -62,7 +62,7 @@ def test_upsamplers_give_each_point_distinct_children(name, ratio):
     upsampler = UPSAMPLERS[name](20, ratio)
     children = upsampler(torch.randn(30, 20), torch.randint(30, (30, 5)))
     assert children.shape == (30, ratio, upsampler.outputs)
-    assert all(len(brood.unique(dim=0)) == ratio for brood in children.detach())
+    assert all(len(siblings.unique(dim=0)) == ratio for siblings in children.detach())
 
 
 def test_clones_are_one_layer_applied_again():

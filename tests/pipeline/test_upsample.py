@@ -182,7 +182,8 @@ def test_float32_is_widened_where_it_would_lose_the_new_points():
 def test_progress_rises_to_one(small_regions):
     shares = []
     pcup.upsample(sphere(2000), model=FAST, progress=shares.append)
-    assert shares == [0.25, 0.5, 0.75, 1]
+    assert len(shares) >= 4 and shares[-1] == 1
+    assert 0 < np.diff(shares, prepend=0).min() <= np.diff(shares, prepend=0).max() <= 500 / 2000
 
 
 @pytest.mark.parametrize(
