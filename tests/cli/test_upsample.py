@@ -205,7 +205,7 @@ def test_real_scans_keep_their_points_and_fields(name, data):
 
 def test_the_summary_counts_skipped_lines_and_isolated_points():
     rows = [" ".join(f"{value:.4f}" for value in row) for row in np.r_[sphere(500), [[9, 9, 9], [-7, 0, 8]]]]
-    Path("a.xyz").write_text("\n".join([*rows[:50], "# second station", "x y z", *rows[50:]]))
+    Path("a.xyz").write_text("\n".join([*rows[:50], "# second station", "# rain", *rows[50:]]))
     said = run("upsample a.xyz").stdout
     assert "502 -> 2,008 points" in said and "2 isolated" in said and "2 lines skipped" in said
 
