@@ -1,5 +1,7 @@
 """Normals that agree with their neighbours, and point out of a solid or towards the sensor."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
@@ -11,35 +13,86 @@ from pcup.geometry.surface import take
 from pcup.runtime.threads import parallel_map, spans
 
 PLANE_POINTS = 20
+THINNING = 6  # from one scale to the next
+COARSER_SCALES = 3  # the widest plane rests on about 4,000 points
+FLATTER = 0.5  # than the narrower ones. Thinning alone takes a little off an edge's roughness
 LINKS = 10  # neighbours that a point passes its orientation to
 LEVELS = 256  # of confidence in a link
 CLOSED = 0.25  # length of a piece's mean normal below which it counts as a solid
 
 
-def oriented_normals(xyz: np.ndarray) -> np.ndarray:
-    """[N, 3] float32 unit normals of finite points."""
+class _Planes(NamedTuple):
+    normals: torch.Tensor  # [N, 3] float32
+    roughness: torch.Tensor  # [N] variance along the normal, over that along the plane's shorter axis
+    is_noise: torch.Tensor  # [N] whether the known noise explains all of that
+    neighbours: torch.Tensor  # [N, LINKS + 1] int32
+
+
+def oriented_normals(xyz: np.ndarray, sensor: np.ndarray | None = None, noise: np.ndarray | None = None) -> np.ndarray:
+    """[N, 3] float32 unit normals of finite points. `noise` is each one's [N] deviation, where that is known."""
     points = torch.from_numpy(xyz)
     first = torch.from_numpy(first_occurrences(xyz))
     tree = Tree(points[first])
-    ordered, k = take(tree.points, tree.order), min(PLANE_POINTS, len(tree.points))
-    normals = torch.empty(len(ordered), 3, dtype=torch.float)
-    index = torch.empty(len(ordered), min(LINKS + 1, k), dtype=torch.int32)
-
-    def fit(rows: slice) -> None:
-        nearest, squares = tree.nearest_in_order(ordered[rows], k)
-        offsets = ((take(ordered, nearest) - ordered[rows, None]) / squares[:, -1:, None].sqrt()).float()
-        weights = torch.exp(-2 * squares / squares[:, -1:]).float()[..., None]
-        offsets -= (weights * offsets).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
-        normals[rows], index[rows] = least_axis((weights * offsets).mT @ offsets), nearest[:, : index.shape[1]]
-
-    parallel_map(fit, spans(len(ordered), 8192))
-    pieces = torch.from_numpy(_propagate(ordered.numpy(), normals.numpy(), index.numpy()))
-    normals *= take(_piece_signs(ordered, normals, pieces), pieces)[:, None]
+    ordered = take(tree.points, tree.order)
+    deviations = torch.from_numpy(np.zeros(len(xyz)) if noise is None else noise)[first]
+    normals, *_, index = _fit_planes(tree, deviations, COARSER_SCALES)
+    if sensor is None:
+        pieces = torch.from_numpy(_propagate(ordered.numpy(), normals.numpy(), index.numpy()))
+        normals *= take(_piece_signs(ordered, normals, pieces), pieces)[:, None]
+    else:
+        normals *= torch.where(((torch.from_numpy(sensor) - ordered) * normals).sum(1, keepdim=True) < 0, -1, 1)
 
     result = normals.new_empty(len(points), 3)
     result[first.nonzero()[:, 0][tree.order]] = normals
     result[~first] = normals[tree.nearest_in_order(points[~first], 1)[0][:, 0]]
     return result.numpy()
+
+
+def _fit_planes(tree: Tree, noise: torch.Tensor, coarser_scales: int) -> _Planes:
+    """In the tree's order. A point takes the plane of a wider neighbourhood where that is much flatter than its own.
+
+    Noise flattens out as a neighbourhood grows, while a curve gets rougher and an edge stays as it is.
+    """
+    points, k = take(tree.points, tree.order), min(PLANE_POINTS, len(tree.points))
+    noise = take(noise, tree.order)
+
+    def fit(rows: slice) -> tuple[torch.Tensor, ...]:
+        nearest, squares = tree.nearest_in_order(points[rows], k)
+        radius = squares[:, -1:].sqrt()
+        offsets = ((take(points, nearest) - points[rows, None]) / radius[..., None]).float().nan_to_num_(0, 0, 0)
+        weights = torch.exp(-2 * squares / squares[:, -1:]).float().nan_to_num_(1)[..., None]
+        mean = (weights * offsets).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
+        covariance = (weights * (offsets - mean)).mT @ (offsets - mean) / weights.sum(1, keepdim=True)
+        normals = least_axis(covariance)
+        least = (normals[:, :, None] * covariance * normals[:, None]).sum((1, 2)).clamp_min(0)
+        centres, is_noise = points[rows] + mean[:, 0] * radius, least.sqrt() * radius[:, 0] < noise[rows]
+        return centres, normals, _roughness(covariance, least), is_noise, nearest[:, : LINKS + 1].clone()
+
+    centres, *found = map(torch.cat, zip(*parallel_map(fit, spans(len(points), 8192)), strict=True))
+    planes = _Planes(*found)
+    if not coarser_scales or len(points) < THINNING * 4 * PLANE_POINTS:
+        return planes
+    coarse_tree = Tree(centres[::THINNING].contiguous())
+    coarse = _fit_planes(coarse_tree, noise[::THINNING], coarser_scales - 1)
+    # The mean around each coarse point, since a few noisy or quantised points may be flat by chance.
+    usual = take(take(planes.roughness[::THINNING], coarse_tree.order), coarse.neighbours).mean(1)
+    is_flatter = (coarse.roughness < FLATTER * usual) | coarse.is_noise
+
+    def widen(rows: slice) -> None:
+        above = coarse_tree.nearest_in_order(points[rows], 1)[0][:, 0]
+        wide = take(is_flatter, above)
+        planes.normals[rows][wide] = take(coarse.normals, above[wide])
+        planes.roughness[rows][wide] = take(coarse.roughness, above[wide])
+
+    parallel_map(widen, spans(len(points), 8192))
+    return planes
+
+
+def _roughness(covariance: torch.Tensor, least: torch.Tensor) -> torch.Tensor:
+    """The `least` eigenvalue over the middle one, which the trace and the sum of squares give."""
+    total, squares = covariance.diagonal(dim1=1, dim2=2).sum(1) - least, covariance.square().sum((1, 2)) - least**2
+    middle = (total - (2 * squares - total**2).clamp_min(0).sqrt()) / 2
+    return (least + 1e-6 * total) / (middle.clamp_min(0) + 1e-6 * total)  # 1 on a straight line
 
 
 def _piece_signs(points: torch.Tensor, normals: torch.Tensor, pieces: torch.Tensor) -> torch.Tensor:

@@ -66,6 +66,19 @@ def test_an_open_surface_faces_the_sensor_or_the_sky(shift, facing):
     assert (oriented_normals(grid(30, 30) + shift)[:, 2] * facing).min() > 0.99
 
 
+def test_normals_average_noise_out_and_keep_clean_edges():
+    random = np.random.default_rng(0)
+    xyz = random.uniform(-1, 1, (12_000, 3))
+    faces = np.eye(3)[np.abs(xyz).argmax(1)]
+    cube, to_edge = np.where(faces, np.sign(xyz), xyz), 1 - np.sort(np.abs(xyz))[:, 1]
+
+    def tilts(points):
+        return np.degrees(np.arccos(np.abs((oriented_normals(points) * faces).sum(1)).clip(0, 1)))
+
+    assert tilts(cube)[to_edge > 0.15].mean() < 0.1  # 20 neighbours reach about that far
+    assert tilts(cube + random.normal(0, 0.02, cube.shape))[to_edge > 0.3].mean() < 3  # 20 neighbours give 10
+
+
 def test_valid_rows():
     points, origin = sphere(100), np.zeros((1, 3))
     assert valid_rows(np.r_[points, origin]).all()
