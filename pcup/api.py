@@ -38,6 +38,7 @@ def upsample(
     max_gap: float | None = None,
     only_classes: Sequence[int] | None = None,
     normals: bool = False,
+    sensor: Sequence[float] | str = "auto",
     blend: str | Sequence[str] = (),
     copy: str | Sequence[str] = (),
     crs: str | None = None,
@@ -56,21 +57,24 @@ def upsample(
     denoise:  regenerate the measured points too.
     even:     aim at one density everywhere, instead of following the scan's own.
     max_gap:  no new point lies farther than this from a measured one.
-    only_classes: only points of these classes get new points around them.
+    only_classes: only points of these classes get new points around them, and the ratio applies to them.
     normals:  add oriented normals `nx`, `ny`, `nz` (three more columns), unless the cloud has its own.
+    sensor:   the position (x, y, z) that the cloud was scanned from, "none", or "auto" to look for one.
     blend, copy: names of fields to interpolate, or to copy from the nearest point, whatever pcup would choose.
     crs:      the coordinate reference system, such as "EPSG:4326", or "none" if all axes share one unit.
     progress: called with the finished share of the work, from 0 to 1, on another thread.
     """
-    names = (tuple(given.split(",") if isinstance(given, str) else given) for given in (blend, copy))
-    options = Options(ratio, points, denoise, even, patch_size, seed, max_gap, only_classes, normals, *names)
+    blend, copy = (tuple(given.split(",") if isinstance(given, str) else given) for given in (blend, copy))
+    options = Options(
+        ratio, points, denoise, even, patch_size, seed, max_gap, only_classes, normals, blend, copy, sensor
+    )
     source = _as_cloud(cloud) if crs is None else with_crs(_as_cloud(cloud), crs)
     chosen = Model(model, device, cloud.device if isinstance(cloud, Tensor) and cloud.is_cuda else None)
 
     def work() -> Cloud:
         chosen.check(options)
         scan = select_rows(source, options, Store())
-        _check_memory(scan.valid, options.output_count(len(scan.valid)))
+        _check_memory(scan.valid, options.output_count(len(scan.valid), scan.chosen))
         (dense,) = pipeline.upsample([scan], chosen, options, Threads(), Store(), progress)
         return dense.cloud
 

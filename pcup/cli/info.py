@@ -15,7 +15,7 @@ from pcup.errors import errors_prefixed
 @reading_options
 @field_options
 def info(file: Path, columns: str | None, crs: str | None, blend: tuple[str, ...], copy: tuple[str, ...]) -> None:
-    """Show a cloud's count, bounds and spacing, and how new points would get each of its fields."""
+    """Show a cloud's count, bounds, spacing and sensor, and how new points would get each of its fields."""
     from pcup.io import read
     from pcup.pipeline.describe import describe
 

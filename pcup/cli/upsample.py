@@ -63,9 +63,15 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 @click.option("--even", is_flag=True, help="Aim at one density everywhere, instead of following the scan's own.")
 @click.option("--max-gap", type=float, metavar="DISTANCE", help="No new point lies farther from a measured one.")
 @click.option(
-    "--only-class", "only_classes", multiple=True, callback=_classes, metavar="N,N", help="Upsample only these."
+    "--only-class",
+    "only_classes",
+    multiple=True,
+    callback=_classes,
+    metavar="N,N",
+    help="Upsample only these classes. The ratio applies to them.",
 )
 @click.option("--normals", is_flag=True, help="Add oriented normals, unless the input has its own.")
+@click.option("--sensor", default="auto", show_default=True, metavar="X,Y,Z|none", help="Where it was scanned from.")
 @click.option("--model", default=DEFAULT, show_default=True, metavar="NAME|PATH", help="See `pcup models`.")
 @click.option("--patch-size", type=int, metavar="N", help="Points in a patch.  [default: the model's own]")
 @click.option("--device", default="auto", show_default=True, metavar="auto|cpu|cuda|mps", help="Where to compute.")

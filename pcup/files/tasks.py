@@ -54,7 +54,7 @@ def upsample_in_memory(request: Request, model: Model, progress: Progress | None
     scan = read_scan(request, Store(), file)
     least = LEAST_BYTES_A_POINT.get(file.destination.suffix.lower(), 12)
     with errors_prefixed(file.source):
-        count = request.options.output_count(len(scan.valid))
+        count = request.options.output_count(len(scan.valid), scan.chosen)
     budget.check_space(file.destination, count * least)
     (dense,) = upsample([scan], model, request.options, Threads(), Store(), progress)
     with replacing(file.destination, request.force) as stand_in:

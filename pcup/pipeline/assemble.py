@@ -11,11 +11,13 @@ from pcup.geometry.normals import oriented_normals
 from pcup.io.lazy import Lazy, cloud_of, constant, joined
 from pcup.pipeline.options import Options
 from pcup.pipeline.select import Scan, in_brackets
+from pcup.pipeline.steps.depth import find_levels
 from pcup.pipeline.steps.gap import ROUNDING_SHARE
 from pcup.pipeline.tiles.store import NewPoints
 from pcup.runtime.threads import parallel_map, spans
 
 COPIED_AT_ONCE = 1 << 17  # rows
+ROUNDING_NOISE = 12**-0.5  # its deviation, in steps
 
 
 class Dense(NamedTuple):
@@ -45,9 +47,23 @@ def assemble(scan: Scan, new: Sequence[NewPoints], duplicates: int, options: Opt
     cloud = cloud_of(column(kept.xyz, [part.cloud.xyz for part in new]), fields, kept.metadata)
     if options.max_gap:
         cloud.metadata["largest_shift"] = tuple(ROUNDING_SHARE * options.max_gap * scan.scale[2] / scan.scale)
-    if options.normals and not all(name in fields for name in NORMAL):
-        normals = oriented_normals(scan.frame.to_metric(cloud.xyz) if scan.frame else cloud.xyz)
+    if options.normals and not _has_normals(scan.valid):
+        normals = _normals(scan, cloud.xyz)
         cloud.fields |= dict(zip(NORMAL, np.ascontiguousarray(normals.T), strict=True))
     remarks = scan.remarks | {"duplicates": duplicates, "isolated": sum(part.isolated for part in new)}
     summary = f"{len(scan.valid):,} -> {len(cloud):,} points{in_brackets(remarks)}"
+    summary += f", sensor {scan.sensor}" if scan.sensor else ""
     return Dense(scan, cloud, summary, [part.path for part in new if part.path])
+
+
+def _normals(scan: Scan, xyz: np.ndarray) -> np.ndarray:
+    sensor = scan.sensor.in_metres(scan.frame) if scan.sensor else None
+    if scan.frame:
+        return oriented_normals(scan.frame.to_metric(xyz), sensor)
+    levels = None if sensor is None else find_levels(scan.valid.xyz - sensor)
+    return oriented_normals(xyz, sensor, levels.step_at(xyz - sensor) * ROUNDING_NOISE if levels else None)
+
+
+def _has_normals(cloud: Cloud) -> bool:
+    """Some programs write zeros, or NaN, where they have computed none."""
+    return cloud.fields.keys() >= set(NORMAL) and any((np.abs(cloud.fields[name]) > 0).any() for name in NORMAL)

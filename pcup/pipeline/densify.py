@@ -17,6 +17,7 @@ from pcup.pipeline.model import Model
 from pcup.pipeline.options import Options
 from pcup.pipeline.steps.attributes import with_fields
 from pcup.pipeline.steps.children import predict_children
+from pcup.pipeline.steps.depth import without_depth_steps
 from pcup.pipeline.steps.gap import keep_within_gap
 from pcup.pipeline.steps.links import points_on_links
 from pcup.pipeline.steps.regions import Region, cut_regions
@@ -35,11 +36,14 @@ class Tile(NamedTuple):
     quota: int  # new points to make
     frame: Frame | None  # to metres, where the axes don't share a unit
     treatments: dict[str, Treatment]
+    sensor: np.ndarray | None  # [3] where it is known, in the metric frame
 
 
 def densify(tile: Tile, model: Model, options: Options, advance: Callable[[int], None]) -> NewPoints:
     """`advance` is told of new points as they are made."""
     options = options.in_metres(tile.frame)
+    if options.denoise and tile.sensor is not None and not (tile.frame or options.max_gap):
+        tile = tile._replace(cloud=without_depth_steps(tile.cloud, tile.sensor))
     surface, rows = build_surface(tile)
     roles = find_roles(surface, model, options)
     share = share_quota(tile.quota, surface, roles, rows < tile.owned, options)

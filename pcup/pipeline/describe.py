@@ -6,9 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pcup.cloud import Cloud
+from pcup.io.lazy import bounds_of
 from pcup.io.validity import find_valid
 from pcup.pipeline.fields import choose_treatments
-from pcup.pipeline.select import in_brackets
+from pcup.pipeline.select import frame_of, in_brackets, sensor_of
 
 SPACING_SAMPLE = 50_000
 
@@ -38,3 +39,5 @@ def describe(cloud: Cloud, blend: Sequence[str] = (), copy: Sequence[str] = ()) 
         label = ""
     if not cloud.fields:
         yield label, "none"
+    if len(valid) and (sensor := sensor_of(valid, frame_of(valid, bounds_of(valid.xyz)))):
+        yield "sensor", str(sensor)

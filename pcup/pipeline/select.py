@@ -1,6 +1,8 @@
 """Sorting a cloud's rows: which are dropped, which are kept, and which are the sources of new points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,18 @@ import numpy as np
 from pcup.cloud import Cloud
 from pcup.errors import PcupError, errors_prefixed
 from pcup.io.crs import Frame, metric_frame
-from pcup.io.lazy import bounds_of, cloud_of, count_of, mapped
+from pcup.io.lazy import bounds_of, cloud_of, count_of, every, mapped
 from pcup.io.validity import find_valid
 from pcup.pipeline.fields import Treatment, choose_treatments
 from pcup.pipeline.options import Options
+from pcup.pipeline.sensor import Sensor, find_sensor
 from pcup.pipeline.tiles.store import Store
 
-CLASS_FIELDS = ("classification", "scalar_classification", "class", "label")
-LAS_NOISE = (7, 18)
+LAS_CLASS_FIELDS = ("classification", "scalar_classification")
+CLASS_FIELDS = (*LAS_CLASS_FIELDS, "class", "label")  # in the last two, a number may mean anything
+RING_FIELDS = ("ring", "scalar_ring", "laser_id", "laser_number")
+LAS_GROUND, LAS_NOISE = 2, (7, 18)
+LEAST_LAYER = 32  # points: fewer don't fill one neighbourhood, and joining them up would invent a surface
 FRAME_SAMPLE = 1 << 16
 
 
@@ -26,11 +32,17 @@ class Scan:
     name: str  # for messages
     valid: Cloud
     kept: Cloud  # the valid points that go to the output
-    sources: Cloud  # those that may get new points around them
+    layers: dict[bool, Cloud]  # those that may get new points, by whether they are ground. Each is a surface of its own
+    chosen: int  # valid points that the ratio applies to
     treatments: dict[str, Treatment]
     frame: Frame | None  # to metres, where the axes don't share a unit
     scale: np.ndarray  # [3] about what the frame does to each axis, which is enough to tell near from far
+    sensor: Sensor | None  # if it is one sensor's view
     remarks: dict[str, int]  # counts of rows, for the summary
+
+    @property
+    def source_count(self) -> int:
+        return sum(map(len, self.layers.values()))
 
 
 def select_rows(cloud: Cloud, options: Options, store: Store, name: str = "") -> Scan:
@@ -40,21 +52,38 @@ def select_rows(cloud: Cloud, options: Options, store: Store, name: str = "") ->
         valid = _selected(cloud, is_valid)
         if not len(valid):
             raise PcupError(f"there are no valid points{in_brackets(remarks)}")
-        excluded = _excluded_rows(valid, options)
-        sources = _selected(valid, mapped(np.logical_not, excluded))
+        is_chosen = _chosen_rows(valid, options)
+        masks = _layer_rows(valid, mapped(np.greater, is_chosen, _excluded_rows(valid, options)))
+        is_kept = mapped(lambda *parts: ~np.logical_or.reduce(parts), *masks.values())
         treatments, bounds = choose_treatments(valid, options.blend, options.copy), bounds_of(valid.xyz)
-        sample = valid.xyz[0 : len(valid) : len(valid) // FRAME_SAMPLE + 1]
-        frame = metric_frame(Cloud(np.concatenate([sample, bounds]), {}, valid.metadata))
+        frame = frame_of(valid, bounds)
+    sources = cloud_of(valid.xyz, {field: valid.fields[field] for field in treatments})
     return Scan(
         name,
         valid,
-        valid.select(excluded) if options.denoise else valid,
-        cloud_of(sources.xyz, {field: sources.fields[field] for field in treatments}),
+        valid.select(is_kept) if options.denoise else valid,
+        {is_ground: _selected(sources, mask) for is_ground, mask in masks.items()},
+        count_of(is_chosen),
         treatments,
         frame,
         _scale(frame, bounds),
-        remarks | {"of excluded classes": len(valid) - len(sources)},
+        sensor_of(valid, frame, options.sensor),
+        remarks | {"of excluded classes": count_of(is_kept)},
     )
+
+
+def frame_of(valid: Cloud, bounds: np.ndarray) -> Frame | None:
+    sample = valid.xyz[0 : len(valid) : len(valid) // FRAME_SAMPLE + 1]
+    return metric_frame(Cloud(np.concatenate([sample, bounds]), {}, valid.metadata))
+
+
+def sensor_of(valid: Cloud, frame: Frame | None, given: Sequence[float] | str = "auto") -> Sensor | None:
+    if isinstance(given, str):
+        return find_sensor(valid, _field(valid, *RING_FIELDS), frame) if given == "auto" else None
+    sensor = Sensor(np.array(given, float), "as given")
+    if not np.isfinite(sensor.in_metres(frame)).all():
+        raise PcupError(f"the sensor {sensor} lies outside the coordinate system")
+    return sensor
 
 
 def in_brackets(remarks: dict[str, int]) -> str:
@@ -66,20 +95,48 @@ def _selected(cloud: Cloud, mask: Any) -> Cloud:
     return cloud if count_of(mask) == len(cloud) else cloud.select(mask)
 
 
-def _excluded_rows(cloud: Cloud, options: Options) -> Any:
-    """Mask of the points that take no part by their class: they are kept, but shape no surface."""
+def _field(cloud: Cloud, *names: str) -> Any:
+    """The first of these fields that the cloud has, or None."""
     named = {name.lower(): values for name, values in cloud.fields.items() if values.ndim == 1}
-    classes = next((named[name] for name in CLASS_FIELDS if name in named), None)
-    masks = [mapped(lambda flags: flags != 0, named["withheld"])] if "withheld" in named else []
-    if (chosen := options.only_classes) is not None:
-        if classes is None:
-            raise PcupError(f"there is no field with classes ({', '.join(CLASS_FIELDS)}) to choose from")
-        masks.append(mapped(lambda part: ~np.isin(part, chosen), classes))
-    elif classes is not None and {"withheld", "return_number", "returnnumber"} & named.keys():
-        masks.append(mapped(lambda part: np.isin(part, LAS_NOISE), classes))  # elsewhere these may mean anything
-    if not masks:
-        return mapped(lambda part: np.zeros(len(part), bool), cloud.xyz)
-    return mapped(lambda *parts: np.logical_or.reduce(parts), *masks)
+    return next((named[name] for name in names if name in named), None)
+
+
+def _all_rows(cloud: Cloud, value: bool) -> Any:
+    return mapped(lambda part: np.full(len(part), value), cloud.xyz)
+
+
+def _chosen_rows(cloud: Cloud, options: Options) -> Any:
+    if (chosen := options.only_classes) is None:
+        return _all_rows(cloud, True)
+    if (classes := _field(cloud, *CLASS_FIELDS)) is None:
+        raise PcupError(f"there is no field with classes ({', '.join(CLASS_FIELDS)}) to choose from")
+    return mapped(lambda part: np.isin(part, chosen), classes)
+
+
+def _excluded_rows(cloud: Cloud, options: Options) -> Any:
+    """Mask of withheld points and noise: they are kept, but shape no surface."""
+    withheld, classes = _field(cloud, "withheld"), _field(cloud, *CLASS_FIELDS)
+    excluded = _all_rows(cloud, False) if withheld is None else mapped(lambda flags: flags != 0, withheld)
+    is_from_las = _field(cloud, "withheld", "return_number", "returnnumber") is not None
+    if classes is None or not is_from_las or options.only_classes is not None:
+        return excluded
+    return mapped(lambda mask, part: mask | np.isin(part, LAS_NOISE), excluded, classes)
+
+
+def _layer_rows(cloud: Cloud, is_source: Any) -> dict[bool, Any]:
+    """Masks of the ground and of the rest, since low vegetation would pull the ground's new points up."""
+    if (classes := _field(cloud, *LAS_CLASS_FIELDS)) is None:
+        return {False: is_source}
+    is_ground = mapped(lambda mask, part: mask & (part == LAS_GROUND), is_source, classes)
+    masks = {False: mapped(np.greater, is_source, is_ground), True: is_ground}
+    sizes = {layer: count_of(mask) if _has_extent(cloud.xyz[mask]) else 0 for layer, mask in masks.items()}
+    if not (largest := max(sizes.values())):
+        return {count_of(is_ground) == count_of(is_source): is_source}
+    return {layer: mask for layer, mask in masks.items() if sizes[layer] >= min(LEAST_LAYER, largest)}
+
+
+def _has_extent(xyz: Any) -> bool:
+    return len(xyz) > 0 and not every(partial(np.equal, xyz[0:1]), xyz)
 
 
 def _scale(frame: Frame | None, bounds: np.ndarray) -> np.ndarray:

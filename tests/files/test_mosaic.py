@@ -51,7 +51,7 @@ def test_files_may_differ_in_size_and_fields_and_one_may_be_bad(upsample):
     assert number == 2
 
 
-@pytest.mark.parametrize("option", ["--even", "--only-class 1"])
+@pytest.mark.parametrize("option", ["--even", "--only-class 1 --points 12000"])
 def test_some_options_share_the_count_among_the_files(upsample, option):
     xyz = ground(3000, 3000, seed=0)
     owner = (np.hypot(*xyz.T[:2]) > 50).astype(int)
@@ -59,6 +59,18 @@ def test_some_options_share_the_count_among_the_files(upsample, option):
     upsample(f"in --mosaic -o out {option}")
     near, far = outputs()
     assert len(near) == np.count_nonzero(owner == 0) and len(near) + len(far) == 12_000
+
+
+def test_ground_borrows_only_ground_and_the_ratio_applies_to_the_chosen_classes(upsample):
+    xyz = np.random.default_rng(0).uniform(-20, 20, (3000, 3))
+    xyz[:, 2] = 0.5 * (np.arange(3000) % 2)
+    owner = (xyz[:, 0] > 0).astype(int)
+    survey(xyz, owner, describe=lambda number, own: ({"classification": np.uint8(2 + 2 * own[:, 2])}, {}))
+    for option, is_chosen in ("", xyz[:, 2] >= 0), ("--only-class 2", xyz[:, 2] == 0):
+        upsample(f"in --mosaic -o out --force {option}", tile=500)
+        assert [len(cloud) for cloud in outputs()] == np.bincount(owner, 1 + 3 * is_chosen).tolist()
+        for cloud in outputs():
+            assert np.allclose(cloud.xyz[:, 2], 0.5 * (cloud.fields["classification"] == 3))
 
 
 def test_two_reference_systems_and_a_stranger_s_file_are_refused(upsample):

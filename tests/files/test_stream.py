@@ -10,6 +10,7 @@ import pyproj
 import pytest
 from inputs import sweep, terrain
 from large import at_borders, ground, seam_figures
+from scene import spinning
 from scipy.spatial import KDTree
 
 import pcup
@@ -93,7 +94,8 @@ def test_classes_gaps_denoising_and_the_preview(upsample):
     pcup.write("a.ply", cloud)
     upsample("a.ply -o b.ply --only-class 7 --denoise --max-gap 0.05 --preview p.png", tile=500)
     after, others = pcup.read("b.ply"), cloud.xyz[cloud.fields["label"] == 0]
-    assert len(after) == 4 * len(cloud) and np.array_equal(after.xyz[after.fields["synthetic"] == 0], others)
+    assert len(after) == len(others) + 4 * (len(cloud) - len(others))
+    assert np.array_equal(after.xyz[after.fields["synthetic"] == 0], others)
     assert (after.fields["label"][len(others) :] == 7).all()
     assert KDTree(cloud.xyz).query(after.xyz)[0].max() <= 0.05
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
@@ -164,6 +166,15 @@ def test_streaming_memory_threads_and_the_api_give_the_same_bytes(upsample, smal
     small_tiles(1200)
     pcup.write(f"api{suffix}", pcup.upsample(pcup.read(f"a{suffix}"), model="pugcn-fast", device="cpu", **options))
     assert len({Path(f"{name}{suffix}").read_bytes() for name in ("streamed", "whole", "api")}) == 1
+
+
+def test_the_sensor_and_the_ground_are_the_same_streamed_and_in_memory(upsample, monkeypatch):
+    monkeypatch.setattr(lazy, "PART", 1000)
+    scan = spinning(16, -15, 15, 500)
+    pcup.write("a.ply", Cloud(scan.xyz + np.array([5e5, 4e6, 30]), {"classification": scan.labels}))
+    said = [upsample(f"a.ply -r 2 -o {streams}.ply", streams=streams) for streams in (True, False)]
+    assert len({text.split("sensor at ")[1].split(")")[0] for text in said}) == 1
+    assert Path("True.ply").read_bytes() == Path("False.ply").read_bytes()
 
 
 @pytest.mark.parametrize("streams", [True, False])

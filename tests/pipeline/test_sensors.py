@@ -88,9 +88,42 @@ def test_noise_and_withheld_points_get_no_new_points():
 @pytest.mark.parametrize(("denoise", "kept"), [(False, 900), (True, 675)])
 def test_only_the_chosen_classes_get_new_points(denoise, kept):
     dense = pcup.upsample(survey(), only_classes=[2], denoise=denoise)
-    assert dense.fields["synthetic"].tolist() == [0] * kept + [1] * (3600 - kept)
+    assert dense.fields["synthetic"].tolist() == [0] * kept + [1] * (450 + 4 * 450 - kept)
     assert set(dense.fields["classification"][kept:]) == {2}
     assert np.abs(dense.xyz[kept:, 2]).max() < 1e-9
+
+
+def test_a_number_of_points_is_the_total_whatever_the_classes():
+    assert len(pcup.upsample(survey(), points=1000, only_classes=[5])) == 1000
+
+
+def meadow(name="classification", ground=400, grass=400):
+    """Level ground, and grass half a spacing above it."""
+    xyz = np.r_[grid(20, 20)[:ground], grid(20, 20, 0.5)[:grass] + np.array([0.5, 0.5, 0])]
+    return pcup.Cloud(xyz, {name: np.repeat([2, 3], [ground, grass]).astype(np.uint8)})
+
+
+@pytest.mark.parametrize("options", [{}, {"even": True}, {"denoise": True}])
+@pytest.mark.parametrize(("name", "tile"), [("classification", 350_000), ("scalar_Classification", 150)])
+def test_ground_is_a_surface_of_its_own(small_tiles, name, tile, options):
+    small_tiles(tile)
+    dense = pcup.upsample(meadow(name), model="pugcn-fast", **options)
+    is_ground = dense.fields[name] == 2
+    assert len(dense) == 3200 and is_ground.sum() == pytest.approx(1600, rel=0.02)
+    np.testing.assert_allclose(dense.xyz[:, 2], np.where(is_ground, 0, 0.5), atol=1e-9)
+
+
+def test_a_label_of_2_is_not_ground():
+    cloud = meadow("label")
+    assert np.array_equal(pcup.upsample(cloud, model="pugcn-fast").xyz, pcup.upsample(cloud.xyz, model="pugcn-fast"))
+
+
+@pytest.mark.parametrize("denoise", [False, True])
+@pytest.mark.parametrize(("ground", "grass"), [(1, 400), (2, 400), (400, 1), (400, 2), (2, 1)])
+def test_a_class_of_a_point_or_two_is_kept_and_gets_no_new_points(ground, grass, denoise):
+    dense = pcup.upsample(meadow(ground=ground, grass=grass), model="pugcn-fast", denoise=denoise)
+    assert len(dense) == 4 * (ground + grass)
+    assert np.bincount(dense.fields["classification"])[2:].min() == min(ground, grass)
 
 
 def test_degrees_are_not_treated_as_a_cube():

@@ -24,13 +24,14 @@ _HEADER_LINES = 10
 def read(source: Source) -> Cloud:
     lines = filter(str.strip, chain.from_iterable(source.line_blocks()))
     poses: list[np.ndarray] = []
-    widest, seen = 3, 0
+    widest, seen, grid = 3, 0, (0, 0)
 
     def blocks() -> Iterator[list[np.ndarray]]:
-        nonlocal widest, seen
+        nonlocal widest, seen, grid
         yield list(np.empty((len(_NAMES) + 1, 0)))
         while header := list(islice(lines, _HEADER_LINES)):
-            count, pose = _scan_header(header, seen + len(poses) * _HEADER_LINES + 1)
+            grid, pose = _scan_header(header, seen + len(poses) * _HEADER_LINES + 1)
+            count = grid[0] * grid[1]
             poses.append(pose)
             for start in range(0, count, CHUNK):
                 rows = list(islice(lines, min(CHUNK, count - start)))
@@ -56,16 +57,17 @@ def read(source: Source) -> Cloud:
     else:
         turn = Rotation.from_matrix(poses[0][:3, :3].T).as_quat()
         cloud.metadata["viewpoint"] = (*poses[0][3, :3].tolist(), *np.roll(turn, 1).tolist())
+        cloud.metadata["grid"] = grid
     cloud.metadata["skipped"] = {"missing returns dropped": seen - len(cloud)} if len(cloud) < seen else {}
     return cloud
 
 
-def _scan_header(lines: list[str], first: int) -> tuple[int, np.ndarray]:
-    """The number of rows, and the [4, 4] matrix that takes a point, as a row, to the common frame."""
+def _scan_header(lines: list[str], first: int) -> tuple[tuple[int, int], np.ndarray]:
+    """The length and number of its scan lines, and the [4, 4] matrix that takes a point to the common frame."""
     if len(lines) < _HEADER_LINES:
         raise FormatError(f"truncated, or not PTX: the header at row {first:,} has {len(lines)} lines, not 10")
     columns, rows = (whole_number(line.strip(), "a scan's count of columns or rows") for line in lines[:2])
     pose = np.stack(read_rows(lines[6:], 4, first + 6), axis=1, dtype=np.float64)
     if not (np.abs(pose) < 1e50).all() or np.linalg.det(pose[:3, :3]) < 1e-12 or pose[:3, 3].any():
         raise FormatError(f"the matrix at row {first + 6:,} is not a rotation with the translation in its last row")
-    return columns * rows, pose
+    return (rows, columns), pose

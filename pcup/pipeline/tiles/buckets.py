@@ -28,6 +28,7 @@ class Bucket(NamedTuple):
     scan: Scan
     cloud: Cloud  # distinct points in the order of a k-d tree, so that a run of rows is a compact piece of space
     bounds: np.ndarray  # [2, 3]
+    is_ground: bool
 
 
 class _Cut(NamedTuple):
@@ -39,7 +40,12 @@ class _Cut(NamedTuple):
 
 def make_buckets(scan: Scan, store: Store, most: int) -> list[Bucket]:
     """Buckets of at most `most` points. Copies of a point always meet in one bucket, and only the first stays."""
-    columns = columns_of(scan.sources)
+    return [bucket for is_ground in scan.layers for bucket in _layer_buckets(scan, is_ground, store, most)]
+
+
+def _layer_buckets(scan: Scan, is_ground: bool, store: Store, most: int) -> list[Bucket]:
+    layer = scan.layers[is_ground]
+    columns = columns_of(layer)
     record = record_type([np.dtype((values.dtype, values.shape[1:])) for values in columns])
     names = record.names or ()
 
@@ -52,12 +58,12 @@ def make_buckets(scan: Scan, store: Store, most: int) -> list[Bucket]:
     def finish(records: Any) -> Bucket:
         records = _distinct(records[: len(records)])
         records = records.take(Tree(torch.from_numpy(_xyz(records) * scan.scale)).order.numpy())
-        cloud = from_columns([np.array(records[name], order="C") for name in names], scan.sources)
-        return Bucket(scan, store.keep(cloud), bounds_of(cloud.xyz))
+        cloud = from_columns([np.array(records[name], order="C") for name in names], layer)
+        return Bucket(scan, store.keep(cloud), bounds_of(cloud.xyz), is_ground)
 
     with store.passing() as folder:
         pieces = _split(mapped(packed, *map(_lazy, columns)), scan.scale, folder, most, again=False)
-        return parallel_map(finish, pieces) if len(scan.sources) else []
+        return parallel_map(finish, pieces) if len(layer) else []
 
 
 def _lazy(values: Any) -> Lazy:

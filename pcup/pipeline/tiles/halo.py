@@ -23,8 +23,11 @@ STRAY = 0.6  # of a probe's reach: a point that lies farther from it searches fo
 
 
 def with_halo(buckets: Sequence[Bucket], number: int, rows: slice) -> Cloud:
-    """The `rows` of one of the buckets, then their halo."""
+    """The `rows` of one of the buckets, then their halo. Ground borrows only from ground, and the rest never does."""
     own = buckets[number].cloud.select(rows)
+    alike = [other for other, bucket in enumerate(buckets) if bucket.is_ground == buckets[number].is_ground]
+    if len(alike) > 1 or len(buckets[number].cloud) > 1:  # a mosaic's file of one point has a count to meet too
+        buckets, number = [buckets[other] for other in alike], alike.index(number)
     if len(buckets) == 1 and len(own) == len(buckets[0].cloud):
         return own
     clouds = [own]

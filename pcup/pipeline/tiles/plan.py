@@ -46,15 +46,17 @@ class Plan:
     def load(self, place: Place) -> Tile:
         scan = self.buckets[place.bucket].scan
         cloud = with_halo(self.buckets, place.bucket, slice(place.start, place.stop))
-        return Tile(cloud, place.stop - place.start, place.quota, scan.frame, scan.treatments)
+        sensor = scan.sensor.in_metres(scan.frame) if scan.sensor else None
+        return Tile(cloud, place.stop - place.start, place.quota, scan.frame, scan.treatments, sensor)
 
 
 def plan_tiles(scans: Sequence[Scan], model: Model, options: Options, executor: Executor, store: Store) -> Plan:
     """Each scan gets its own count, unless the options move new points from one place to another."""
-    pooled = options.even or options.points or options.only_classes is not None
+    pooled = options.even or options.points
     pools = [list(scans)] if pooled else [[scan] for scan in scans]
     counts = [_new_count(pool, options, is_alone=len(pools) == 1) for pool in pools]
-    if len(scans) == 1 and len(scans[0].sources) <= limits.TILE_POINTS and counts[0] <= limits.TILE_QUOTA:
+    is_one_surface = len(scans) == 1 and len(scans[0].layers) == 1
+    if is_one_surface and scans[0].source_count <= limits.TILE_POINTS and counts[0] <= limits.TILE_QUOTA:
         return _lone_tile(scans[0], counts[0])
 
     found = executor.map(partial(make_buckets, store=store, most=limits.TILE_POINTS), scans)
@@ -62,7 +64,7 @@ def plan_tiles(scans: Sequence[Scan], model: Model, options: Options, executor: 
     for scan, own in zip(scans, found, strict=True):
         numbers[scan] = range(len(buckets), len(buckets) + len(own))
         buckets += [bucket._replace(scan=scan) for bucket in own]  # a cluster returns copies
-    duplicates = [len(scan.sources) - sum(len(buckets[n].cloud) for n in numbers[scan]) for scan in scans]
+    duplicates = [scan.source_count - sum(len(buckets[n].cloud) for n in numbers[scan]) for scan in scans]
     plan, places = Plan(buckets, [[] for _ in scans], duplicates), list[Place]()
     for pool, count in zip(pools, counts, strict=True):
         whole = [Place(n, 0, len(buckets[n].cloud)) for scan in pool for n in numbers[scan]]
@@ -76,8 +78,8 @@ def plan_tiles(scans: Sequence[Scan], model: Model, options: Options, executor: 
 
 def _new_count(pool: list[Scan], options: Options, is_alone: bool) -> int:
     with errors_prefixed("" if pool[1:] else pool[0].name):
-        total = options.output_count(sum(len(scan.valid) for scan in pool))
-        sources = sum(len(scan.sources) for scan in pool)
+        total = options.output_count(sum(len(scan.valid) for scan in pool), sum(scan.chosen for scan in pool))
+        sources = sum(scan.source_count for scan in pool)
         if is_alone and sources < 2 and sources < sum(len(scan.valid) for scan in pool):
             raise PcupError(f"only {sources} points are of a class that may be upsampled")
         if not sources:
@@ -87,11 +89,12 @@ def _new_count(pool: list[Scan], options: Options, is_alone: bool) -> int:
 
 def _lone_tile(scan: Scan, quota: int) -> Plan:
     """It has no halo to find, so its points keep the file's order."""
-    cloud = scan.sources.select(slice(0, len(scan.sources)))
+    ((is_ground, layer),) = scan.layers.items()
+    cloud = layer.select(slice(0, len(layer)))
     first = first_occurrences(cloud.xyz)
     cloud = cloud if first.all() else cloud.select(first)
     places = [Place(0, 0, len(cloud), quota)] if quota else []
-    return Plan([Bucket(scan, cloud, bounds_of(cloud.xyz))], [places], [len(first) - len(cloud)])
+    return Plan([Bucket(scan, cloud, bounds_of(cloud.xyz), is_ground)], [places], [len(first) - len(cloud)])
 
 
 def _leaf_shares(
