@@ -51,14 +51,14 @@ def sheet(pattern, seed, size=40):
     return np.c_[xy[pattern], np.sin(xy[pattern] / 9).sum(1)]
 
 
-def sheet_figures(pattern, seeds=range(8), **options):
-    """The worst over several sheets, each with a round hole 5 spacings wide."""
+def sheet_figures(pattern, seeds=range(8), width=5, **options):
+    """The worst over several sheets, each with a round hole so many spacings wide."""
     kept, growth = [], []
     for seed in seeds:
         xyz = sheet(pattern, seed)
-        xyz = xyz[np.hypot(*xyz[:, :2].T) > 2.5]
+        xyz = xyz[np.hypot(*xyz[:, :2].T) > width / 2]
         new = pcup.upsample(xyz, **options)[len(xyz) :]
-        kept.append(np.hypot(*new[:, :2].T).min() / 2.5)
+        kept.append(np.hypot(*new[:, :2].T).min() / (width / 2))
         growth.append(np.maximum(new.max(0) - xyz.max(0), xyz.min(0) - new.min(0))[:2].max())
     return {"hole's radius kept": min(kept), "border growth": max(growth)}
 
@@ -73,4 +73,6 @@ def print_table(title, rows):
 if __name__ == "__main__":
     options = {"model": sys.argv[1]} if sys.argv[1:] else {}
     print_table("Sensor", {name: scene_figures(scan(), **options) for name, scan in scene.sensors().items()})
-    print_table("Sampling", {pattern: sheet_figures(pattern, **options) for pattern in ("grid", "jittered", "random")})
+    for width in 5, 8:
+        sheets = {pattern: sheet_figures(pattern, width=width, **options) for pattern in ("grid", "jittered", "random")}
+        print_table(f"Sampling, hole of {width}", sheets)

@@ -20,7 +20,7 @@ import psutil
 
 MILLION = 1_000_000
 MFLOP = {"pugcn": 1.0, "pugcn-fast": 0.39}  # matrix products for one input point
-STAGES = ["neighbours", "roles", "network", "resample", "attributes"]
+STAGES = ["neighbours", "judge", "network", "resample", "attributes"]
 PCUP = [str(Path(sys.executable).with_name("pcup")), "upsample", "--force", "--quiet"]
 
 
@@ -52,6 +52,7 @@ def watch_stages(spent):
     """Adds to `spent` the processor time that threads spend in each stage, without the stages nested in it."""
     from pcup.geometry.surface import Surface
     from pcup.pipeline import densify, runner
+    from pcup.pipeline.steps import judgement
 
     local = threading.local()
 
@@ -70,11 +71,12 @@ def watch_stages(spent):
 
     watch(Surface, "of", "neighbours")
     watch(Surface, "crop", "neighbours")
-    watch(densify, "find_roles", "roles")
-    watch(densify, "find_limits", "roles")
+    watch(densify, "judge_tile", "judge")
+    watch(judgement.Judgement, "confidence", "judge")
     watch(runner.Runner, "children", "network")
     watch(densify, "resample", "resample")
-    watch(densify, "points_on_links", "resample")
+    watch(densify, "propose_on_links", "resample")
+    watch(densify, "propose_on_chords", "resample")
     watch(densify, "with_fields", "attributes")
 
 

@@ -16,8 +16,8 @@ from pcup.errors import FAILURES
 from pcup.models.bundled import BUNDLED
 from pcup.training.api import Observer
 from pcup.training.dataset import Dataset
+from pcup.training.learner import Learner
 from pcup.training.record import Record
-from pcup.training.trainer import Trainer
 
 WARM_UP = 5  # steps that compile
 
@@ -26,7 +26,7 @@ class Stopwatch(Observer):
     def __init__(self, steps: int):
         self.steps = steps
 
-    def started(self, data: Dataset, trainer: Trainer) -> None:
+    def started(self, data: Dataset, trainer: Learner) -> None:
         self.points = self.steps * data.recipe.batch_size * data.recipe.patch_size
         self.precision = "bfloat16" if trainer.bfloat16 else "float32"
 

@@ -13,12 +13,12 @@ from pcup.errors import PcupError
 from pcup.io.columns import from_columns, to_columns
 from pcup.io.crs import with_crs
 from pcup.io.numbers import fits
-from pcup.models.bundled import DEFAULT
+from pcup.models.bundled import DEFAULT, JUDGE
 from pcup.models.network import Network
 from pcup.pipeline import upsample as pipeline
 from pcup.pipeline.executor import Threads
 from pcup.pipeline.model import Model
-from pcup.pipeline.options import Options
+from pcup.pipeline.options import MIN_CONFIDENCE, Options
 from pcup.pipeline.select import select_rows
 from pcup.pipeline.tiles.store import Store, row_bytes
 from pcup.runtime.memory import total_memory
@@ -39,6 +39,9 @@ def upsample(
     only_classes: Sequence[int] | None = None,
     normals: bool = False,
     sensor: Sequence[float] | str = "auto",
+    confidence: bool = False,
+    min_confidence: float = MIN_CONFIDENCE,
+    judge: str | Path = JUDGE,
     blend: str | Sequence[str] = (),
     copy: str | Sequence[str] = (),
     crs: str | None = None,
@@ -60,16 +63,32 @@ def upsample(
     only_classes: only points of these classes get new points around them, and the ratio applies to them.
     normals:  add oriented normals `nx`, `ny`, `nz` (three more columns), unless the cloud has its own.
     sensor:   the position (x, y, z) that the cloud was scanned from, "none", or "auto" to look for one.
+    confidence: add the field `pcup_confidence` (one more column): the chance that a point is on a true surface.
+    min_confidence: a new point needs this much, unless the count can't be met otherwise.
+    judge:    the path of a judge that you trained.
     blend, copy: names of fields to interpolate, or to copy from the nearest point, whatever pcup would choose.
     crs:      the coordinate reference system, such as "EPSG:4326", or "none" if all axes share one unit.
     progress: called with the finished share of the work, from 0 to 1, on another thread.
     """
     blend, copy = (tuple(given.split(",") if isinstance(given, str) else given) for given in (blend, copy))
     options = Options(
-        ratio, points, denoise, even, patch_size, seed, max_gap, only_classes, normals, blend, copy, sensor
+        ratio,
+        points,
+        denoise,
+        even,
+        patch_size,
+        seed,
+        max_gap,
+        only_classes,
+        normals,
+        blend,
+        copy,
+        sensor,
+        confidence,
+        min_confidence,
     )
     source = _as_cloud(cloud) if crs is None else with_crs(_as_cloud(cloud), crs)
-    chosen = Model(model, device, cloud.device if isinstance(cloud, Tensor) and cloud.is_cuda else None)
+    chosen = Model(model, device, judge, cloud.device if isinstance(cloud, Tensor) and cloud.is_cuda else None)
 
     def work() -> Cloud:
         chosen.check(options)

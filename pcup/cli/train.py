@@ -14,7 +14,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option("--data", type=click.Path(path_type=Path), help="Meshes, dense scans or HDF5 patches: a folder or file.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="run", show_default=True, help="Run folder.")
 @click.option("--model", metavar="NAME|PATH", help="The weights to start from.  [default: the bundled ones]")
-@click.option("--arch", metavar="NAME", help="pugcn, pugcn-paper, punet, 3pu or pugan.  [default: pugcn]")
+@click.option("--arch", metavar="NAME", help="pugcn, pugcn-paper, punet, 3pu, pugan or judge.  [default: pugcn]")
 @click.option(
     "--upsampler", metavar="NAME", help="nodeshuffle, multibranch-gcn, clone-gcn, multibranch-cnn, duplicate."
 )

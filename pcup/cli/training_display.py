@@ -17,11 +17,11 @@ from pcup.cli.messages import printable, progress_bar, say
 from pcup.runtime.threads import stop_team
 from pcup.training.api import Observer
 from pcup.training.dataset import Dataset
+from pcup.training.learner import Learner
 from pcup.training.record import Record
 from pcup.training.run_folder import BEST, LAST
-from pcup.training.trainer import Trainer
 
-LABELS = {"loss": "loss", "cd": "CD", "hd": "HD", "p2f": "P2F"}
+LABELS = {"cd": "CD", "hd": "HD", "p2f": "P2F"}
 BARS, CURVE_WIDTH = "▁▂▃▄▅▆▇█", 40
 
 
@@ -44,7 +44,7 @@ class Display(Observer):
     def reading(self, share: float) -> None:
         self.show_reading(share)
 
-    def started(self, data: Dataset, trainer: Trainer) -> None:
+    def started(self, data: Dataset, trainer: Learner) -> None:
         self.stack.close()
         recipe = data.recipe
         self.points_a_step = recipe.batch_size * recipe.patch_size
@@ -90,7 +90,7 @@ class Display(Observer):
 
 
 def _figures(figures: dict[str, float]) -> str:
-    return "  ".join(f"{label} {figures[name]:#.4g}" for name, label in LABELS.items())
+    return "  ".join(f"{LABELS.get(name, name)} {value:#.4g}" for name, value in figures.items())
 
 
 def _curve(losses: list[float]) -> str:
@@ -108,16 +108,19 @@ def closing_table(record: Record, folder: Path) -> None:
     table = Table("validation", box=None, pad_edge=False)
     for heading in ("before", "after", "change"):
         table.add_column(heading, justify="right")
-    for name, label in LABELS.items():
+    labels, is_judge = {name: LABELS.get(name, name) for name in record.before}, "links" in record.before
+    for name, label in labels.items():
         before, after = record.before[name], record.after[name]
         table.add_row(label, f"{before:#.4g}", f"{after:#.4g}", f"{after / before - 1:+.1%}" if before else "")
     Console().print(table)
-    lines = ["CD, HD and P2F are x 1e-3 in each patch's unit ball. Lower is better."]
+    lines = ["CD, HD and P2F are x 1e-3 in each patch's unit ball. " * (not is_judge) + "Lower is better."]
     if record.improved:
-        if worse := [label for name, label in LABELS.items() if record.after[name] > record.before[name]]:
+        if worse := [label for name, label in labels.items() if record.after[name] > record.before[name]]:
             lines.append(f"The loss fell, but training made {' and '.join(worse)} worse.")
         lines.append(f"The best weights are from step {record.best_step:,} of {record.step:,}. Use them with:")
-        lines.append(f"  pcup upsample scan.ply --model {shlex.quote(str(folder / BEST))}")
+        lines.append(
+            f"  pcup upsample scan.ply {'--judge' if is_judge else '--model'} {shlex.quote(str(folder / BEST))}"
+        )
     else:
         lines.append(f"Training made the validation loss worse, so {folder / BEST} holds the starting weights.")
         lines.append(f"The trained ones are in {folder / LAST}. Try more data or a lower learning_rate.")

@@ -12,7 +12,8 @@ import click
 from pcup.cli.messages import progress_bar, report, say, show
 from pcup.cli.options import field_options, reading_options
 from pcup.cli.process import without_garbage_collection
-from pcup.models.bundled import DEFAULT
+from pcup.models.bundled import DEFAULT, JUDGE
+from pcup.pipeline.options import MIN_CONFIDENCE, Options
 
 if TYPE_CHECKING:
     from pcup.files.request import File
@@ -72,7 +73,10 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 )
 @click.option("--normals", is_flag=True, help="Add oriented normals, unless the input has its own.")
 @click.option("--sensor", default="auto", show_default=True, metavar="X,Y,Z|none", help="Where it was scanned from.")
+@click.option("--confidence", is_flag=True, help="Add pcup_confidence: the chance that a point is on a true surface.")
+@click.option("--min-confidence", default=MIN_CONFIDENCE, show_default=True, metavar="P", help="For a new point.")
 @click.option("--model", default=DEFAULT, show_default=True, metavar="NAME|PATH", help="See `pcup models`.")
+@click.option("--judge", default=JUDGE, metavar="PATH", help="A judge that you trained.  [default: the bundled one]")
 @click.option("--patch-size", type=int, metavar="N", help="Points in a patch.  [default: the model's own]")
 @click.option("--device", default="auto", show_default=True, metavar="auto|cpu|cuda|mps", help="Where to compute.")
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="CPU threads.  [default: all cores]")
@@ -103,7 +107,6 @@ def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, q
     """
     from pcup.files.batch import check_files
     from pcup.files.request import Request
-    from pcup.pipeline.options import Options
 
     options = Options(**{field.name: flags.pop(field.name) for field in fields(Options)})
     request, messages = Request(options, **flags), Messages(quiet)

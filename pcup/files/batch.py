@@ -16,6 +16,7 @@ from pcup.pipeline.options import DEFAULT_RATIO
 def check_files(inputs: Sequence[Path], output: str | None, request: Request, listener: Listener) -> list[File]:
     """Raises if nothing can be done. A file's own failure goes to the listener."""
     find_checkpoint(request.model)
+    find_checkpoint(request.judge)
     if request.memory is not None and request.memory < budget.LEAST_MEMORY:
         raise PcupError(f"--memory must be at least {budget.LEAST_MEMORY / 2**20:.0f}M")
     if request.mosaic and (output is None or not (inputs[1:] or inputs[0].is_dir())):

@@ -13,7 +13,7 @@ from pcup.runtime.memory import available_memory
 # Bytes, as benchmarks/large.py measures them.
 LIBRARIES = 560_000_000
 THREAD = 300_000_000  # for the network and its region
-MEASURED_POINT = 300  # in an open tile: its neighbours, role and place in the trees, and its part of the halo
+MEASURED_POINT = 500  # in an open tile: its neighbours, links and place in the trees, and its part of the halo
 OUTPUT_POINT = 64  # while the format converts it
 LEAST_MEMORY = 1 << 30
 

@@ -31,7 +31,8 @@ def digest_of(path: Path) -> Digest:
 
 
 def run_key(request: Request, inputs: dict[File, Digest]) -> str:
-    program = [version("pcup"), digest_of(find_checkpoint(request.model)).content, limits.TILE_POINTS]
+    weights = [digest_of(find_checkpoint(source)).content for source in (request.model, request.judge)]
+    program = [version("pcup"), *weights, limits.TILE_POINTS]
     settings = [asdict(request.options), request.device, request.columns, request.crs, request.encoding]
     files = [(file.source.name, digest.content) for file, digest in inputs.items()]
     return hashlib.sha256(json.dumps([program, settings, files]).encode()).hexdigest()[:32]

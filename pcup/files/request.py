@@ -14,6 +14,7 @@ from pcup.pipeline.options import Options
 class Request:
     options: Options
     model: str
+    judge: str
     device: str
     threads: int | None
     memory: int | None  # bytes for each process

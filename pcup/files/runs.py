@@ -12,7 +12,7 @@ from pcup.files import budget
 from pcup.files.batch import reporting
 from pcup.files.request import File, Listener, Request
 from pcup.files.tasks import Run, attempt, upsample_in_memory
-from pcup.models.bundled import BUNDLED
+from pcup.models.bundled import BUNDLED, JUDGE
 from pcup.pipeline.executor import Executor, Threads
 from pcup.pipeline.model import Model
 from pcup.runtime.scratch import scratch_beside
@@ -41,9 +41,9 @@ def upsample_files(files: list[File], request: Request, listener: Listener) -> N
         return
     from pcup.files.cluster import connected
 
-    checkpoints = [] if request.model in BUNDLED else [Path(request.model).absolute()]
-    model = str(checkpoints[0]) if checkpoints else request.model
-    remote = replace(request, model=model, preview=request.preview and request.preview.absolute())
+    model, judge = (s if s in (*BUNDLED, JUDGE) else str(Path(s).absolute()) for s in (request.model, request.judge))
+    checkpoints = [path for path in map(Path, (model, judge)) if path.is_absolute()]
+    remote = replace(request, model=model, judge=judge, preview=request.preview and request.preview.absolute())
     files = [File(source.absolute(), destination.absolute(), size) for source, destination, size in files]
     with connected(request.scheduler) as cluster:  # its workers have other working folders
         cluster.check_paths([*checkpoints, *(p for file in files for p in (file.source, file.destination.parent))])
@@ -51,7 +51,7 @@ def upsample_files(files: list[File], request: Request, listener: Listener) -> N
 
 
 def _run_on(machines: "Local | Cluster", files: list[File], request: Request, listener: Listener) -> None:
-    model, memory = Model(request.model, request.device), request.memory or machines.default_memory()
+    model, memory = Model(request.model, request.device, request.judge), request.memory or machines.default_memory()
     machines.run(lambda executor: next(executor.map(model.check, [request.options])), 1, 1)
 
     def run(work: Callable[..., None], group: list[File], shared: int = 0, each: int = 0) -> None:

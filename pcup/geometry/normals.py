@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from pcup.geometry.axes import least_axis
 from pcup.geometry.duplicates import first_occurrences
 from pcup.geometry.jit import kernel
-from pcup.geometry.moments import least_axis
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import take
 from pcup.runtime.threads import parallel_map, spans

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pcup.errors import PcupError
 
-DEFAULT = "pugcn"
+DEFAULT, JUDGE = "pugcn", "judge"
 BUNDLED = {
     "pugcn": "PU-GCN in local frames; the most accurate",
     "pugcn-fast": "the same, smaller and about twice as fast",
@@ -14,7 +14,7 @@ BUNDLED = {
 
 def find_checkpoint(model: str | Path) -> Path:
     """The file of a bundled model, or else the path that was given."""
-    if model in BUNDLED:
+    if model in (*BUNDLED, JUDGE):
         package = Path(__file__).parents[1]
         folder = package / "weights" if (package / "weights").is_dir() else package.parent / "weights"  # a checkout
         return folder / f"{model}.safetensors"

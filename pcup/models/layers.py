@@ -11,6 +11,7 @@ from pcup.geometry.jit import FAST_MATH, kernel
 from pcup.models.kernels import floats, use_kernels
 
 EPSILON = 1e-4
+ROW_STEP = 256
 ROWS = 4096  # that go through a chain of layers together, so that what passes between them stays in the cache
 
 
@@ -47,6 +48,14 @@ def by_rows(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
             out = floats(len(inputs[0]), part.shape[1])
         out[start : start + ROWS] = part
     return out
+
+
+def padded(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """`layers(*inputs)` on a round number of rows, since oneDNN generates code anew for every shape."""
+    count = len(inputs[0])
+    if extra := -count % ROW_STEP if count else 1:
+        inputs = tuple(F.pad(rows, (0, 0, 0, extra)) for rows in inputs)
+    return layers(*inputs)[:count]
 
 
 def rms_norm(h: Tensor) -> Tensor:

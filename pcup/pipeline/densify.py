@@ -7,25 +7,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcup.cloud import Cloud
+from pcup.cloud import CONFIDENCE, Cloud
 from pcup.errors import PcupError
 from pcup.geometry.duplicates import first_occurrences
-from pcup.geometry.surface import Surface, take
+from pcup.geometry.surface import NEIGHBOURS, Surface, take
 from pcup.io.crs import Frame
 from pcup.pipeline.fields import Treatment
 from pcup.pipeline.model import Model
 from pcup.pipeline.options import Options
 from pcup.pipeline.steps.attributes import with_fields
-from pcup.pipeline.steps.children import predict_children
+from pcup.pipeline.steps.children import propose_children
+from pcup.pipeline.steps.chords import propose_on_chords
 from pcup.pipeline.steps.depth import without_depth_steps
 from pcup.pipeline.steps.gap import keep_within_gap
-from pcup.pipeline.steps.links import points_on_links
+from pcup.pipeline.steps.judgement import Judgement, judge_surface
+from pcup.pipeline.steps.links import propose_on_links
 from pcup.pipeline.steps.regions import Region, cut_regions
 from pcup.pipeline.steps.resample import resample
-from pcup.pipeline.steps.rims import find_limits
-from pcup.pipeline.steps.roles import ISOLATED, LINE, find_roles
 from pcup.pipeline.steps.rounding import choose_rounding
 from pcup.pipeline.steps.shares import share_quota
+from pcup.pipeline.steps.support import find_support
 from pcup.pipeline.tiles.store import NewPoints, columns_of, from_columns
 from pcup.runtime.threads import parallel_map
 
@@ -45,24 +46,29 @@ def densify(tile: Tile, model: Model, options: Options, advance: Callable[[int],
     if options.denoise and tile.sensor is not None and not (tile.frame or options.max_gap):
         tile = tile._replace(cloud=without_depth_steps(tile.cloud, tile.sensor))
     surface, rows = build_surface(tile)
-    roles = find_roles(surface, model, options)
-    share = share_quota(tile.quota, surface, roles, rows < tile.owned, options)
+    judgement = judge_tile(tile, surface, model, options)
+    support = find_support(surface, judgement)
+    share = share_quota(tile.quota, support, rows < tile.owned, options)
     rounded = choose_rounding(surface, tile.quota, options)
 
     def fill(cut: Callable[[], Region]) -> Cloud:
         region = cut()
-        on_lines, on_surfaces = region.split(region.roles.kind == LINE)
-        children = predict_children(on_surfaces, model, options, find_limits(on_surfaces))
-        new = torch.cat([resample(children, on_surfaces, options), points_on_links(on_lines, options)])
+        found = propose_children(region, model, options)
+        found = propose_on_links(found, region)
+        found = propose_on_chords(found, region)
+        new, confidence = resample(found, region, options)
         new = rounded(keep_within_gap(new, region.surface, options))
         advance(len(new))
-        return with_fields(new, region.surface, tile.cloud.select(region.rows.numpy()), tile.treatments)
+        part = with_fields(new, region.surface, tile.cloud.select(region.rows.numpy()), tile.treatments)
+        if CONFIDENCE in part.fields:
+            part.fields[CONFIDENCE].T[:] = confidence.numpy()
+        return part
 
-    parts = parallel_map(fill, cut_regions(surface, rows, roles, share, tile.owned, tile.quota, options))
+    parts = parallel_map(fill, cut_regions(surface, rows, judgement, support, share, tile.owned, tile.quota, options))
     new = from_columns([np.concatenate(column) for column in zip(*map(columns_of, parts), strict=True)], tile.cloud)
     if tile.frame:
         new.xyz = tile.frame.from_metric(new.xyz)
-    return NewPoints(new, int(((rows < tile.owned) & (roles.kind == ISOLATED) & (share == 0)).sum()))
+    return NewPoints(new, int(((rows < tile.owned) & (share == 0)).sum()))
 
 
 def build_surface(tile: Tile) -> tuple[Surface, Tensor]:
@@ -75,9 +81,16 @@ def build_surface(tile: Tile) -> tuple[Surface, Tensor]:
     return surface, take(torch.from_numpy(distinct), order)
 
 
+def judge_tile(tile: Tile, surface: Surface, model: Model, options: Options) -> Judgement | None:
+    """None where the points are too few to judge, and in the papers' pipeline, which has no judge."""
+    if len(surface.points) <= NEIGHBOURS or (options.denoise and model.works_in_unit_balls):
+        return None
+    return judge_surface(surface, tile.sensor, model.judge, options)
+
+
 def areas_of(tile: Tile, model: Model, options: Options) -> np.ndarray:
     """How much surface each of the tile's own points stands for; 0 where it gets no new points."""
     surface, rows = build_surface(tile)
-    roles, area = find_roles(surface, model, options), np.zeros(len(tile.cloud))
-    area[rows] = roles.area(surface) * roles.sources_among(rows < tile.owned)
+    support, area = find_support(surface, judge_tile(tile, surface, model, options)), np.zeros(len(tile.cloud))
+    area[rows] = support.area * (support.claims_among(rows < tile.owned) > 0)
     return area[: tile.owned]

@@ -11,8 +11,9 @@ import torch
 from pcup.errors import PcupError, note
 from pcup.example import example_cloud
 from pcup.geometry.surface import Surface
-from pcup.models.bundled import find_checkpoint
+from pcup.models.bundled import JUDGE, find_checkpoint
 from pcup.models.checkpoint import load_model
+from pcup.models.judge.network import Judge
 from pcup.models.network import BallNetwork, Network
 from pcup.pipeline.options import Options
 from pcup.pipeline.runner import Runner
@@ -28,12 +29,19 @@ _loading = threading.Lock()
 class Model:
     """The device "auto" tries the `preferred` one, or else the best that there is, and falls back to the CPU."""
 
-    def __init__(self, source: str | Path | Network, device: str | torch.device, preferred: torch.device | None = None):
-        self.source, self.device, self.preferred = source, device, preferred
+    def __init__(
+        self,
+        source: str | Path | Network,
+        device: str | torch.device,
+        judge: str | Path = JUDGE,
+        preferred: torch.device | None = None,
+    ):
+        self.source, self.device, self.judge_source, self.preferred = source, device, judge, preferred
         self._runner: Runner | None = None
+        self._judge: Judge | None = None
 
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
-        return Model, (self.source, self.device)
+        return Model, (self.source, self.device, self.judge_source)
 
     @property
     def runner(self) -> Runner:
@@ -49,11 +57,21 @@ class Model:
             return self._runner
 
     @property
+    def judge(self) -> Judge:
+        """It is small, and always runs on the CPU."""
+        with _loading:
+            if self._judge is None:
+                path = find_checkpoint(self.judge_source)
+                self._judge = _loaded_judge(path, path.resolve(), path.stat().st_mtime_ns)
+            return self._judge
+
+    @property
     def works_in_unit_balls(self) -> bool:
         return isinstance(self.runner.network, BallNetwork)
 
     def check(self, options: Options) -> None:
         """Raises now, before any long work, unless it loads and suits the options."""
+        _ = self.judge
         if self.works_in_unit_balls and (options.patch_size or 0) > LARGEST_BALL:
             raise PcupError(f"this model's patches hold at most {LARGEST_BALL:,} points")
 
@@ -64,8 +82,17 @@ def _loaded(path: Path, real_path: Path, modified: int, device: torch.device, ma
     return _checked(load_model(path), device, may_fall_back)
 
 
+@lru_cache(2)
+def _loaded_judge(path: Path, real_path: Path, modified: int) -> Judge:
+    if not isinstance(network := load_model(path), Judge):
+        raise PcupError(f"{path}: holds an upsampling network, and no judge; give it with --model")
+    return network
+
+
 def _checked(network: Network, device: torch.device, may_fall_back: bool) -> Runner:
     """The network on the device, if there it gives the CPU's answer on one small patch."""
+    if isinstance(network, Judge):
+        raise PcupError("the model is a judge, and no upsampling network; give it with --judge")
     on_cpu = Runner.of(network, devices.CPU)
     if device == devices.CPU:
         return on_cpu

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pcup.io.crs import Frame
 
 DEFAULT_RATIO = 4.0
+MIN_CONFIDENCE = 0.65
 LARGEST_RATIO = 10_000
 LARGEST_COORDINATE = 1e30
 PATCH_SIZES = range(64, (1 << 22) + 1)
@@ -33,6 +34,8 @@ class Options:
     blend: Sequence[str] = ()
     copy: Sequence[str] = ()
     sensor: Sequence[float] | str = "auto"  # "none", or a position in the file's coordinates
+    confidence: bool = False
+    min_confidence: float = MIN_CONFIDENCE
 
     def __post_init__(self) -> None:
         if self.ratio is not None and self.points is not None:
@@ -47,6 +50,8 @@ class Options:
             raise PcupError(f"the seed must be a whole number from 0 up, not {self.seed}")
         if self.max_gap is not None and not (isinstance(self.max_gap, Real) and 0 < self.max_gap < math.inf):
             raise PcupError(f"the largest gap must be a distance above 0, not {self.max_gap}")
+        if not (isinstance(self.min_confidence, Real) and 0 <= self.min_confidence < 1):
+            raise PcupError(f"the least confidence must be from 0 to below 1, not {self.min_confidence}")
         if not (isinstance(self.sensor, str) and self.sensor in ("auto", "none")):
             object.__setattr__(self, "sensor", _position(self.sensor))
 

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from pcup.errors import PcupError
 from pcup.geometry.surface import Surface
+from pcup.models.layers import ROW_STEP
 from pcup.models.network import BallNetwork, Network
 from pcup.runtime import devices
 from pcup.runtime.threads import on_device_thread, parallel_map
 
 T = TypeVar("T")
 
-ROW_STEP = 256  # batches are padded to a multiple of this: oneDNN generates code anew for every shape
 CPU_BATCH = {"local": 12_288, "ball": 1024}
 SMALLEST_BATCH, LARGEST_BATCH = 256, 1 << 21
 BYTES_A_POINT = {"local": 40_000, "ball": 100_000}  # upper estimates of a GPU's activations
@@ -94,7 +94,7 @@ class Runner:
 
     def _children(self, requests: Sequence[_Request]) -> list[Tensor]:
         sizes = [len(request.patch.points) for request in requests]
-        rows = -(-sum(sizes) // ROW_STEP) * ROW_STEP
+        rows = -(-sum(sizes) // ROW_STEP) * ROW_STEP  # as `layers.padded` explains
         points, flags = torch.zeros(rows, 3, dtype=torch.double), torch.ones(rows, 1, dtype=torch.float)
         index = torch.full((rows, requests[0].patch.neighbours.shape[1]), rows - 1, dtype=torch.int32)
         origins, start = [request.patch.points[size // 2] for request, size in zip(requests, sizes, strict=True)], 0

@@ -1,5 +1,6 @@
 """Sorting a cloud's rows: which are dropped, which are kept, and which are the sources of new points."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcup.cloud import Cloud
+from pcup.cloud import CONFIDENCE, Cloud
 from pcup.errors import PcupError, errors_prefixed
 from pcup.io.crs import Frame, metric_frame
 from pcup.io.lazy import bounds_of, cloud_of, count_of, every, mapped
@@ -52,6 +53,9 @@ def select_rows(cloud: Cloud, options: Options, store: Store, name: str = "") ->
         valid = _selected(cloud, is_valid)
         if not len(valid):
             raise PcupError(f"there are no valid points{in_brackets(remarks)}")
+        if options.confidence and CONFIDENCE not in valid.fields:
+            sure = mapped(lambda part: np.ones(len(part), np.float32), valid.xyz)
+            valid = cloud_of(valid.xyz, valid.fields | {CONFIDENCE: sure}, valid.metadata)
         is_chosen = _chosen_rows(valid, options)
         masks = _layer_rows(valid, mapped(np.greater, is_chosen, _excluded_rows(valid, options)))
         is_kept = mapped(lambda *parts: ~np.logical_or.reduce(parts), *masks.values())
@@ -87,7 +91,9 @@ def sensor_of(valid: Cloud, frame: Frame | None, given: Sequence[float] | str = 
 
 
 def in_brackets(remarks: dict[str, int]) -> str:
-    phrases = ", ".join(f"{count:,} {phrase}" for phrase, count in remarks.items() if count)
+    """Such as " (3 duplicates, 1 line skipped)"."""
+    counted = [(n, re.sub(r"s\b(?<!classes)", "", words) if n == 1 else words) for words, n in remarks.items() if n]
+    phrases = ", ".join(f"{count:,} {words}" for count, words in counted)
     return f" ({phrases})" if phrases else ""
 
 

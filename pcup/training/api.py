@@ -9,10 +9,13 @@ import torch
 
 from pcup.errors import PcupError
 from pcup.models.checkpoint import reading
+from pcup.models.judge.network import Judge
 from pcup.runtime.devices import choose_device
 from pcup.runtime.threads import thread_limit
 from pcup.training import run_folder
 from pcup.training.dataset import Dataset, load_dataset
+from pcup.training.judge.trainer import JudgeTrainer
+from pcup.training.learner import Learner
 from pcup.training.loop import Loop
 from pcup.training.recipe import merged, read_config
 from pcup.training.record import Record
@@ -27,7 +30,7 @@ class Observer:
     def reading(self, share: float) -> None:
         """That share of the files has been read."""
 
-    def started(self, data: Dataset, trainer: Trainer) -> None:
+    def started(self, data: Dataset, trainer: Learner) -> None:
         """The data is read, and `data.recipe` is final."""
 
     def proceed(self, record: Record) -> bool:
@@ -77,7 +80,7 @@ def train(
         if resume and dataset.fingerprint() != record.fingerprint:
             raise PcupError(f"{root}: not the data that the run began with; start anew with --model to use it")
         record.data, record.fingerprint = str(root.resolve()), dataset.fingerprint()
-        trainer = Trainer(network, dataset.recipe, chosen)
+        trainer = (JudgeTrainer if isinstance(network, Judge) else Trainer)(network, dataset.recipe, chosen)
         if resume:
             with reading(folder / run_folder.LAST):
                 trainer.restore(state)

@@ -10,20 +10,18 @@ from pathlib import Path
 from pcup.errors import PcupError
 from pcup.training import run_folder
 from pcup.training.dataset import Dataset
+from pcup.training.learner import Learner
 from pcup.training.record import Figures, Record
-from pcup.training.stream import training_batches, validation_batches
-from pcup.training.trainer import Trainer
-from pcup.training.validation import validate
 
 LOG_ROWS = 200
 
 
 class Loop:
-    def __init__(self, folder: Path, data: Dataset, trainer: Trainer, record: Record):
+    def __init__(self, folder: Path, data: Dataset, trainer: Learner, record: Record):
         self.folder, self.data, self.trainer, self.record, self.recipe = folder, data, trainer, record, data.recipe
         self.steps_an_epoch = data.patches_an_epoch() / self.recipe.batch_size
         self.steps = self.recipe.steps or math.ceil(self.recipe.epochs * self.steps_an_epoch)  # 0: by the clock
-        self.held_out = validation_batches(data)
+        self.measure = trainer.validation(data)
 
     def run(self, watch: Callable[[Record], bool]) -> None:
         """To the end, or until `watch`, which sees every step, returns False."""
@@ -33,7 +31,7 @@ class Loop:
             self._log({"step": 0, "epoch": 0, "seconds": 0}, record.before)
             self._save()  # first, so that a run that has any file can be resumed
         if not record.improved and not record.step:
-            run_folder.save_best(self.folder, self.trainer.objective.network, recipe, record)
+            run_folder.save_best(self.folder, self.trainer.network, recipe, record)
         with suppress(CancelledError):  # a step or a validation that is cut short has changed nothing
             self._steps(watch)
         self._save()
@@ -41,7 +39,7 @@ class Loop:
 
     def _steps(self, watch: Callable[[Record], bool]) -> None:
         record, saved = self.record, time.monotonic()
-        started, batches = saved - record.seconds, training_batches(self.data, record.step, self.trainer.device)
+        started, batches = saved - record.seconds, self.trainer.batches(self.data, record.step)
         self._advance()  # the run may have been stopped in the validation after its last step
         while not record.finished and watch(record):
             for name, term in self.trainer.step(next(batches), record.step, record.progress).items():
@@ -69,11 +67,11 @@ class Loop:
         self._log(row, figures)
         if figures and figures["loss"] < record.best["loss"]:
             record.best, record.best_step = figures, record.step
-            run_folder.save_best(self.folder, self.trainer.objective.network, self.recipe, record)
+            run_folder.save_best(self.folder, self.trainer.network, self.recipe, record)
             self._save()
 
     def _validate(self) -> Figures:
-        figures = validate(self.trainer.objective, self.held_out, self.trainer.device)
+        figures = self.measure()
         if not math.isfinite(figures["loss"]):
             raise PcupError(f"the network's output is not finite at step {self.record.step}; lower learning_rate")
         self.record.latest = figures
@@ -83,6 +81,4 @@ class Loop:
         self.record.log.append(row | {f"validation_{name}": value for name, value in validation.items()})
 
     def _save(self) -> None:
-        run_folder.save_last(
-            self.folder, self.trainer.objective.network, self.recipe, self.record, self.trainer.state()
-        )
+        run_folder.save_last(self.folder, self.trainer.network, self.recipe, self.record, self.trainer.state())

@@ -60,6 +60,9 @@ class Mesh:
     def patches_an_epoch(self, size: int) -> float:
         return PATCHES_A_MESH
 
+    def load(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.vertices.load().astype(float), self.triangles.load().astype(int)
+
     def cut(self, patches: int, size: int, scanner: Scanner, random: Random) -> list[Patch]:
         vertices = self.vertices.load() @ (np.eye(3) + scanner.stretch * random.numpy.normal(size=(3, 3)))
         triangles = self.triangles.load()

@@ -1,6 +1,6 @@
-"""One step of training, and the state that it carries from step to step."""
+"""One step of training an upsampling network."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
@@ -10,11 +10,15 @@ from torch import Tensor
 from pcup.models.network import Network
 from pcup.runtime.threads import parallel_map
 from pcup.training.cuda_graph import Replayed
+from pcup.training.dataset import Dataset
+from pcup.training.learner import Learner
 from pcup.training.objective import Objective
 from pcup.training.optimisers import make_optimisers
 from pcup.training.recipe import Recipe
+from pcup.training.record import Figures
 from pcup.training.scanner import Batch
-from pcup.training.stream import split
+from pcup.training.stream import split, training_batches, validation_batches
+from pcup.training.validation import validate
 
 PIECE = 2048  # input points that one CPU thread takes through the network, so that its layers stay in the cache
 PIECES_AT_ONCE = 16
@@ -22,37 +26,28 @@ DISCRIMINATOR_RATE, DISCRIMINATOR_EVERY = 0.1, 2  # PU-GAN's: of the generator's
 Gradients = list[Tensor | None]
 
 
-def native_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-class Trainer:
+class Trainer(Learner):
     def __init__(self, network: Network, recipe: Recipe, device: torch.device):
+        super().__init__(network, recipe, device)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(recipe.seed)
             self.objective = Objective(network, recipe.loss).to(device).train()
-        self.device, self.recipe = device, recipe
-        self.bfloat16 = native_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
-        self.rate, self.rival_rate = torch.zeros((), device=device), torch.zeros((), device=device)
-        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
-        self.weights: list[Tensor] = list(network.parameters())
-        self.optimisers = make_optimisers(recipe.optimiser, self.weights, self.rate, dtype)
-        self.rivals: list[Tensor] = []  # the discriminator's weights
+        self.rival_rate = torch.zeros((), device=device)
         if self.objective.discriminator is not None:
             self.rivals = list(self.objective.discriminator.parameters())
-            self.optimisers["discriminator"] = make_optimisers("adam", self.rivals, self.rival_rate, dtype)["adam"]
+            self.optimisers["discriminator"] = make_optimisers("adam", self.rivals, self.rival_rate, self.dtype)["adam"]
         self.graphed = device.type == "cuda" and recipe.compile
         self.terms = torch.compile(self.objective, dynamic=False) if self.graphed else self.objective
         self.steps: dict[tuple[int, bool], Callable[[Batch], dict[str, Tensor]]] = {}
 
+    def batches(self, data: Dataset, first_step: int) -> Iterator[Batch]:
+        return training_batches(data, first_step, self.device)
+
+    def validation(self, data: Dataset) -> Callable[[], Figures]:
+        return partial(validate, self.objective, validation_batches(data), self.device)
+
     def step(self, batch: Batch, number: int, progress: float) -> dict[str, Tensor]:
-        """Takes step `number`, with the share `progress` of the run behind it, and returns the loss's terms."""
-        recipe = self.recipe
-        rising = (number + 1) / max(1, recipe.warmup_steps)
-        falling = 0.01 + (1 - progress) / recipe.decay if recipe.decay else 1
-        self.rate.fill_(recipe.learning_rate * min(1, rising, falling))
+        self.set_rate(number, progress)
         self.rival_rate.copy_(DISCRIMINATOR_RATE * self.rate)
         stage = min(self.objective.stages, 1 + int(progress * self.objective.stages))
         phase = stage, bool(self.rivals) and number % DISCRIMINATOR_EVERY == 0
@@ -60,26 +55,6 @@ class Trainer:
             self.steps[phase] = Replayed(partial(self._step, *phase)) if self.graphed else partial(self._step, *phase)
         with self._fast_products(), torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext():
             return self.steps[phase](Batch(*(tensor.to(self.device) for tensor in batch)))
-
-    def state(self) -> dict[str, Tensor]:
-        """Everything but the network's weights."""
-        state = {f"discriminator/{number}": weight for number, weight in enumerate(self.rivals)}
-        for name, optimiser in self.optimisers.items():
-            for number, slots in optimiser.state_dict()["state"].items():
-                state |= {f"optimiser/{name}/{number}/{slot}": value for slot, value in slots.items()}
-        return state
-
-    @torch.no_grad()
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        for number, weight in enumerate(self.rivals):
-            weight.copy_(state[f"discriminator/{number}"])
-        for key, value in state.items():
-            if key.startswith("optimiser/"):
-                _, name, place, slot = key.split("/")
-                weight = self.optimisers[name].param_groups[0]["params"][int(place)]
-                if value.shape != (() if slot == "step" else weight.shape) or value.dtype != weight.dtype:
-                    raise ValueError(f"{key} is not like its weight")
-                self.optimisers[name].state[weight][slot] = value.to(self.device, copy=True)
 
     def _step(self, stage: int, rival_too: bool, batch: Batch) -> dict[str, Tensor]:
         """The pieces' gradients are summed in one order, so the result doesn't depend on the number of threads."""

@@ -168,7 +168,7 @@ def test_each_file_of_a_folder_is_charged_with_its_own_time(monkeypatch):
 def test_info_and_models():
     np.savetxt("[b]\x1b.xyz", [[0, 0, 0, 1], [2, 0, 0, 1], [4, 0, 0, 1], [4, 0, 0, 1], [np.nan, 0, 0, 1]])
     lines = run(["info", "[b]\x1b.xyz"]).stdout.splitlines()
-    assert lines[:2] == [r"file     [b]\x1b.xyz", "points   5 (1 non-finite, 1 duplicates)"]
+    assert lines[:2] == [r"file     [b]\x1b.xyz", "points   5 (1 non-finite, 1 duplicate)"]
     assert lines[2].split()[:4] == ["x", "0.0000", "to", "4.0000"]
     assert lines[5].startswith("spacing  2 ")
     assert lines[6] == "fields   column4 (int32): copied"

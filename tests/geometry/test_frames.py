@@ -3,7 +3,6 @@ import pytest
 import torch
 from shapes import grid, sphere
 
-from pcup.geometry.moments import moments
 from pcup.geometry.normals import oriented_normals
 from pcup.geometry.surface import Surface
 from pcup.io.validity import valid_rows
@@ -36,17 +35,6 @@ def test_kernels_match_their_twins(k, as_on_a_gpu):
     as_on_a_gpu()
     for ours, plain in zip(fast, everything(), strict=True):
         assert ((ours - plain).abs() < 1e-3).float().mean() > 0.998  # near-ties may fall either way
-
-
-def test_moments_are_those_of_each_point_with_its_nearest():
-    surface, _ = Surface.of(torch.tensor(sphere(300) + 4e6))
-    mean, covariance = moments(surface, torch.tensor([7, 200]))
-    for column, row in enumerate([7, 200]):
-        offsets = (surface.points - surface.points[row]).numpy() / float(surface.spacing[row])
-        offsets = offsets[np.linalg.norm(offsets, axis=1).argsort()]
-        for size, count in enumerate([5, 9, 17, 31]):
-            np.testing.assert_allclose(mean[:, size, column], offsets[:count].mean(0), atol=1e-5)
-            np.testing.assert_allclose(covariance[:, :, size, column], np.cov(offsets[:count].T, ddof=0), atol=1e-5)
 
 
 def test_normals_point_out_of_a_torus_and_a_thin_box():

@@ -79,14 +79,14 @@ def _times(rows: tuple[Vector, Vector, Vector], a: Vector) -> Vector:
 
 
 @kernel(fastmath=FAST_MATH)
-def fit_frames(points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray) -> None:
+def fit_frames(points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray, first: int) -> None:
     delta = np.empty((3, LANES))
     table = np.empty((4, LANES), f32)
-    for i in range(len(points)):
+    for i in range(len(index)):
         for j in range(LANES):
-            other = np.uint64(index[i, j] if j < NEIGHBOURS else i)
+            other = np.uint64(index[i, j] if j < NEIGHBOURS else first + i)
             for axis in range(3):
-                delta[axis, j] = points[other, axis] - points[i, axis]
+                delta[axis, j] = points[other, axis] - points[first + i, axis]
         total = 0.0
         for j in range(SPACING_NEIGHBOURS):
             total += np.sqrt(delta[0, j] * delta[0, j] + delta[1, j] * delta[1, j] + delta[2, j] * delta[2, j])

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcup.geometry.moments import least_axis
+from pcup.geometry.axes import least_axis
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
 from pcup.models.kernels import floats, use_kernels
 from pcup.models.local import feature_kernels
@@ -31,14 +31,14 @@ def rotate(frame: Tensor, vectors: Tensor) -> Tensor:
     return (vectors[:, :, None, :] * frame[:, None]).sum(-1)
 
 
-def fit_frames(points: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-    """The [N, 1] spacing and [N, 3, 3] axes of [N, 3] points with [N, 30] neighbours."""
+def fit_frames(points: Tensor, index: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
+    """The [N, 1] spacing and [N, 3, 3] axes of the points from row `first` on, which have the [N, 30] neighbours."""
     if use_kernels(points):
-        scale, frame = torch.empty(len(points), dtype=torch.double), torch.empty(len(points), 3, 3, dtype=torch.float)
-        feature_kernels.fit_frames(*_arrays(points.double(), index.int(), scale, frame))
+        scale, frame = torch.empty(len(index), dtype=torch.double), torch.empty(len(index), 3, 3, dtype=torch.float)
+        feature_kernels.fit_frames(*_arrays(points.double(), index.int(), scale, frame), first)
         return scale[:, None].to(points.dtype), frame
 
-    delta = points[index] - points[:, None]
+    delta = points[index] - points[first : first + len(index), None]
     scale = delta[:, :SPACING_NEIGHBOURS].norm(dim=-1).mean(1, keepdim=True).clamp_min(TINY)
     delta = (delta / scale[:, None]).float()
     weight = 1 / (1 + delta.square().sum(-1, keepdim=True).square())

@@ -8,8 +8,6 @@ from torch import Tensor
 from pcup.geometry.surface import take
 from pcup.pipeline.steps.regions import Region
 
-BORDER_NEIGHBOURS = 8  # halo points this near to the region get candidates too, so that FPS leaves no seam
-
 
 @dataclass(frozen=True)
 class Candidates:
@@ -18,36 +16,61 @@ class Candidates:
     points: Tensor  # [N, 3]
     source_rows: Tensor  # [N] the measured point of the region that each comes from
     demand: Tensor  # [N] points that each should become
+    confidence: Tensor  # [N]
     measured: int
     settled: int  # the measured ones included
+    is_doubted: Tensor  # for each measured point of the region: whether the judge refused a child of its
     passes: int = 0  # of the network
 
-    def adding(self, points: Tensor, parents: Tensor) -> "Candidates":
+    @staticmethod
+    def of(region: Region, demand: Tensor) -> "Candidates":
+        count = len(demand)
+        rows, sure = torch.arange(count), torch.ones(count, dtype=torch.float)
+        return Candidates(region.surface.points, rows, demand, sure, count, count, rows < 0)
+
+    def adding(self, points: Tensor, parents: Tensor, confidence: Tensor) -> "Candidates":
+        """With further points, which inherit from the rows `parents`."""
+        return self.proposing(points, take(self.source_rows, parents), confidence, take(self.demand, parents))
+
+    def proposing(
+        self, points: Tensor, sources: Tensor, confidence: Tensor, demand: Tensor | None = None
+    ) -> "Candidates":
+        if not len(points):
+            return self
         return replace(
             self,
             points=torch.cat([self.points, points]),
-            source_rows=torch.cat([self.source_rows, take(self.source_rows, parents)]),
-            demand=torch.cat([self.demand, take(self.demand, parents)]),
+            source_rows=torch.cat([self.source_rows, sources]),
+            demand=torch.cat([self.demand, self.demand.new_zeros(len(points)) if demand is None else demand]),
+            confidence=torch.cat([self.confidence, confidence]),
         )
 
     def keeping(self, rows: Tensor) -> "Candidates":
-        """Only the increasing `rows`."""
+        """Only the `rows`, which must list the measured ones first and the settled ones next."""
         measured, settled = (int((rows < end).sum()) for end in (self.measured, self.settled))
-        parts = (take(part, rows) for part in (self.points, self.source_rows, self.demand))
-        return Candidates(next(parts), next(parts), next(parts), measured, settled, self.passes)
+        columns = {name: take(getattr(self, name), rows) for name in ("points", "source_rows", "demand", "confidence")}
+        return Candidates(**columns, measured=measured, settled=settled, is_doubted=self.is_doubted, passes=self.passes)
 
     def all_settled(self) -> "Candidates":
         return replace(self, settled=len(self.points))
 
+    def settling(self, mask: Tensor) -> "Candidates":
+        """Settles those of the unsettled points that are in the `mask`."""
+        order = mask.logical_not().byte().argsort(stable=True) + self.settled
+        return replace(
+            self.keeping(torch.cat([torch.arange(self.settled), order])), settled=self.settled + int(mask.sum())
+        )
+
     def owned_by(self, region: Region) -> Tensor:
         return self.source_rows < region.owned
+
+    def counts(self, region: Region, stop: int | None = None) -> Tensor:
+        """How many new points each measured one has, among the rows before `stop`."""
+        return self.source_rows[self.measured : stop].bincount(minlength=len(region.share)).double()
 
     def shortfall(self, region: Region) -> int:
         """How many new points the region still lacks; negative if it has too many."""
         return region.quota - int(self.owned_by(region)[self.measured :].sum())
 
     def matter_to(self, region: Region) -> Tensor:
-        """Mask of the points that come from the region's own sources, or from those just beside it."""
-        near = region.is_owned
-        near[region.surface.neighbours[: region.owned, :BORDER_NEIGHBOURS].flatten()] = True
-        return take(near & (region.share > 0), self.source_rows)
+        return take(region.matters(), self.source_rows)

@@ -1,6 +1,5 @@
 """The network proposes children around each point, in as many passes as the region's quota needs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -19,36 +18,38 @@ from pcup.pipeline.steps.regions import Region
 MIN_DEMAND_FOR_PASS = 1.25
 MIN_DEMAND_FOR_EVEN_PASS = 3.0
 MIN_DEMAND_IN_SMALL_CLOUD = 0.4  # where a pass takes a moment, FPS for an even density gets only the network's points
+FULL_REACH = 0.95  # a child with less confidence is drawn towards its parent, in proportion
 MIN_EVEN_SHARE = 1e-6  # new points for each, for the first pass
-FLAT = 1e-5  # thickness over length below which points lie on a line or a plane
-
-Limit = Callable[[Tensor, Tensor], Tensor]  # new points and their source rows -> where they may be
 
 
-def predict_children(region: Region, model: Model, options: Options, limit: Limit) -> Candidates:
-    points = region.surface.points
-    demand = region.share + (0 if options.denoise else 1)
-    found = Candidates(points, torch.arange(len(points)), demand, len(points), len(points))
-    axes, centre = _spanned_axes(points)
-    suits_network = len(points) > NEIGHBOURS and len(axes) > 1  # otherwise, midpoints do it all
+def propose_children(region: Region, model: Model, options: Options) -> Candidates:
+    """Only the children that the judge is sure of."""
+    found = Candidates.of(region, region.share + (0 if options.denoise else 1))
+    suits_network = len(region.share) > NEIGHBOURS and len(region.axes) > 1  # otherwise, midpoints do it all
 
     while suits_network and (is_parent := _next_parents(found, region, options)).any():
         keep = bool(found.passes) or not options.denoise
         surface, rows = _around(found, is_parent, region) if found.passes else (region.surface, found.source_rows)
         children, parents = predict(model, surface, take(is_parent, rows), keep, region.start, options.patch_size)
-        parents = take(rows, parents)
-        children = limit(children, take(found.source_rows, parents))
-        if len(axes) == 2:  # a plane stays a plane
-            children = centre + (children - centre) @ axes.T @ axes
-        if not (finite := children.isfinite().all(1)).all():
-            children, parents = children[finite], parents[finite]
+        children, parents = region.flattened(children), take(rows, parents)
+        sources = take(found.source_rows, parents)
+        confidence = region.confidence(children, sources)
+        if keep:
+            doubt = (1 - confidence.double() / FULL_REACH).nan_to_num_(0).clamp_min_(0)
+            children = children.lerp(take(found.points, parents), doubt[:, None])
+        is_sure = region.is_sure(confidence) & children.isfinite().all(1)
 
         demand = torch.where(is_parent, found.demand / RATIO_PER_PASS, found.demand)
-        found = replace(found if options.even else found.all_settled(), demand=demand, passes=found.passes + 1)
-        found = found.adding(children, parents)
+        is_doubted = found.is_doubted.index_fill(0, sources[~is_sure], True)
+        found = found if options.even else found.all_settled()
+        found = replace(found, demand=demand, is_doubted=is_doubted, passes=found.passes + 1)
+        sure = is_sure.nonzero()[:, 0]
+        found = found.adding(take(children, sure), take(parents, sure), take(confidence, sure))
         if not keep:
-            found = _without(found, is_parent) if len(children) else _standing_in(found, region)
-    return _standing_in(found, region) if options.denoise and not found.passes else found
+            found = _replacing_sources(found, region, is_parent)
+    if options.denoise and not found.passes:
+        return _replacing_sources(found, region, torch.zeros_like(found.is_doubted))
+    return found
 
 
 def _next_parents(found: Candidates, region: Region, options: Options) -> Tensor:
@@ -61,6 +62,7 @@ def _next_parents(found: Candidates, region: Region, options: Options) -> Tensor
         is_parent = (found.demand > least) & found.matter_to(region)
     else:
         is_parent = (found.demand > MIN_DEMAND_FOR_PASS) & found.matter_to(region)
+    is_parent &= take(region.support.is_sheet, found.source_rows)
     if not (is_parent & owned).any() or (short <= 0 and not options.even):
         return torch.zeros_like(is_parent)
     short -= (RATIO_PER_PASS - (bool(found.passes) or not options.denoise)) * int((is_parent & owned).sum())
@@ -79,23 +81,9 @@ def _around(found: Candidates, is_parent: Tensor, region: Region) -> tuple[Surfa
     return surface, take(rows, order)
 
 
-def _without(found: Candidates, is_replaced: Tensor) -> Candidates:
-    """Without the measured points of the mask, whose children take their place."""
-    return found.keeping(torch.cat([(~is_replaced).nonzero()[:, 0], torch.arange(found.measured, len(found.points))]))
-
-
-def _standing_in(found: Candidates, region: Region) -> Candidates:
-    """Where no network regenerates the measured points, they stand for themselves."""
-    rows = (region.share > 0).nonzero()[:, 0]
-    return _without(found.adding(take(found.points, rows), rows), region.share > 0)
-
-
-def _spanned_axes(points: Tensor) -> tuple[Tensor, Tensor]:
-    """The [1 to 3, 3] directions in which the points extend, and their centre."""
-    centre = points.mean(0)
-    centred = points - centre
-    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors.T
-    along = (centred @ axes.T).abs()
-    probes = centred[:: len(points) // 64 + 1]
-    length = probes.diff(dim=0).norm(dim=1).median()  # of the bulk: a far outlier makes no line of the rest
-    return axes[along.amax(0) > FLAT * length], centre
+def _replacing_sources(found: Candidates, region: Region, is_parent: Tensor) -> Candidates:
+    """Without the measured sources. Parents give way to their children, and the others stand for themselves."""
+    is_source, has_children = region.share > 0, found.owned_by(region)[found.measured :].any()
+    rows = (is_source & ~(is_parent & has_children)).nonzero()[:, 0]
+    found = found.adding(take(found.points, rows), rows, take(found.confidence, rows))
+    return found.keeping(torch.cat([(~is_source).nonzero()[:, 0], torch.arange(found.measured, len(found.points))]))

@@ -1,40 +1,50 @@
-"""New points for scan lines and wires: candidates along their links, thinned by FPS."""
+"""Candidates across the gaps where the judge is sure of a surface, such as those between scan lines."""
 
 import torch
 from torch import Tensor
 
-from pcup.geometry.fps import farthest
 from pcup.geometry.surface import take
-from pcup.pipeline.options import Options
+from pcup.models.judge.network import STATIONS
+from pcup.pipeline.steps.candidates import Candidates
+from pcup.pipeline.steps.chords import chord_ends, evenly
 from pcup.pipeline.steps.regions import Region
 
 CANDIDATES = 2.5  # for each new point
-PLASTIC = 1.324717957244746  # its powers step through a square evenly (Roberts' R2 sequence)
 
 
-def points_on_links(region: Region, options: Options) -> Tensor:
-    """[quota, 3] points. Each measured point covers its own half of its links, so regions need not agree."""
-    links = region.roles.links
-    if links is None or not region.quota:
-        return region.surface.points[:0]
-    surplus = max(1.0, region.quota / float(region.share[: region.owned].sum()))
-    parents = torch.repeat_interleave((CANDIDATES * surplus * region.share).ceil().long())
-    steps = torch.arange(len(parents), dtype=torch.double) + region.start + 0.5
-    across, along = (steps / PLASTIC).frac().float(), (steps / PLASTIC**2).frac().float()
+def propose_on_links(found: Candidates, region: Region) -> Candidates:
+    """Each measured point covers its own half of its links, so regions need not agree."""
+    if region.judgement is None or not len(region.judgement.links.starts):
+        return found
+    sources = region.matters().nonzero()[:, 0]
+    links, which = region.judgement.links.from_points(take(region.judged_rows, sources))
+    if not len(which):
+        return found
+    sources, covered = take(sources, which), links.reach * links.lengths
+    total = torch.zeros_like(region.share).index_add_(0, sources, covered)
+    part = covered / take(total.maximum(region.surface.spacing * region.support.is_sheet), sources)
+    counts = (CANDIDATES * take(region.share, sources) * part).ceil().long().clamp_min_(1)
 
-    reach = links.vectors.norm(dim=-1) / 2
-    directions = (links.vectors / (2 * reach[..., None]).clamp_min(1e-30)).flatten(0, 1)
-    reach = take(reach if options.max_gap is None else reach.clamp_max(options.max_gap), parents)
-    position = across * reach.sum(1) - reach[:, 0]  # negative on the first link, positive on the second
-    offsets = take(directions, 2 * parents + (position > 0)) * position.abs()[:, None]
-    offsets += take(links.slack, parents) * (along - 0.5)[:, None]
+    link = torch.repeat_interleave(counts)
+    number = torch.arange(len(link)) - take(counts.cumsum(0) - counts, link)
+    along = ((number + evenly(len(link), region.start, 1)) / take(counts, link) * take(links.reach, link)).float()
+    place = along * (2 * STATIONS)
+    station = place.long().clamp_max_(STATIONS - 1)[:, None]
+    heights = torch.nn.functional.pad(take(links.heights, link), (1, 0))
+    height = heights.gather(1, station).lerp(heights.gather(1, station + 1), place[:, None] - station)
+    axes = take(links.axes, link)
+    offsets = (along[:, None] * axes[:, 0] + height * axes[:, 2]).double() * take(links.lengths, link)[:, None]
+    offsets += _sideways(region, sources, link)
+    confidence = take(links.confidence, link).gather(1, station)[:, 0]
+    sources = take(sources, link)
+    return found.proposing(region.flattened(take(region.surface.points, sources) + offsets), sources, confidence)
 
-    candidates = take(region.surface.points, parents) + offsets.nan_to_num_(0, 0, 0)
-    picks = farthest(
-        candidates,
-        region.quota,
-        gaps=None if options.denoise else offsets.double().square().sum(1),
-        weights=None if options.even else 1 / take(links.area, parents),
-        counted=parents < region.owned,
-    )
-    return take(candidates, picks.sort().values)
+
+def _sideways(region: Region, sources: Tensor, link: Tensor) -> Tensor:
+    """A shift of up to half a step along the source's own line, so that links become strips."""
+    points = region.surface.points
+    chords = take(points, chord_ends(region.surface, sources)) - take(points, sources)[:, None]
+    lengths = chords.norm(dim=2, keepdim=True)
+    chords *= (2 * lengths[:, :1] / lengths).nan_to_num_(0).clamp_max_(1)
+    shift = evenly(len(link), region.start, 2) - 0.5
+    return take(chords.flatten(0, 1), 2 * link + (shift > 0)) * shift.abs()[:, None]

@@ -1,5 +1,7 @@
 """Meeting a region's quota exactly: midpoints where its candidates are too few, and FPS where they are too many."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,35 +11,72 @@ from pcup.geometry.surface import take
 from pcup.pipeline.options import Options
 from pcup.pipeline.steps.candidates import Candidates
 from pcup.pipeline.steps.regions import Region
+from pcup.pipeline.steps.support import PITCH
 
 MIN_DEMAND_FOR_MIDPOINTS = 0.8  # for an even density
+MOST_EXTRA = 1.3  # times its share that a source may give, where others have too few candidates
+ROUNDING = 1e-9
 MIDPOINT_NEIGHBOURS = 6
 TIE_BREAK = (1.0, 0.618034, 0.414214)  # a direction that orders points alike in every region
 
 
-def resample(found: Candidates, region: Region, options: Options) -> Tensor:
-    """The region's [quota, 3] new points."""
-    if options.even and found.passes and not region.is_whole_cloud:
+def resample(found: Candidates, region: Region, options: Options) -> tuple[Tensor, Tensor]:
+    """The region's [quota, 3] new points, and their confidence."""
+    if not options.even:
+        found = _within_shares(found, region)
+    elif found.passes and not region.is_whole_cloud:
         wanting = (found.demand > MIN_DEMAND_FOR_MIDPOINTS) & found.matter_to(region)
-        found = _with_midpoints(found, wanting.nonzero()[:, 0], Tree(found.points), region)
+        found = _with_midpoints(found, wanting.nonzero()[:, 0], Tree(found.points), region, 0)
     while (short := found.shortfall(region)) > 0:
         found = _filled(found.all_settled(), short, region, options)
     if short < 0:
         found = _thinned(found, int(found.owned_by(region)[found.settled :].sum()) + short, region, options)
-    return take(found.points[found.measured :], found.owned_by(region)[found.measured :].nonzero()[:, 0])
+    rows = found.measured + found.owned_by(region)[found.measured :].nonzero()[:, 0]
+    return take(found.points, rows), take(found.confidence, rows)
+
+
+def _within_shares(found: Candidates, region: Region) -> Candidates:
+    """FPS among the candidates of the sources that have more than their share. The others keep all of theirs."""
+    is_spare = found.demand[found.settled :] < 1 - ROUNDING
+    is_contested = torch.zeros_like(found.is_doubted).index_fill_(0, found.source_rows[found.settled :][is_spare], True)
+    is_contested &= found.counts(region) > region.share + ROUNDING
+    if not is_contested.any():
+        return found
+    settled = found.settling(~take(is_contested, found.source_rows[found.settled :]))
+    if int(settled.owned_by(region)[settled.measured : settled.settled].sum()) <= region.quota:
+        found = settled
+    else:  # the quota was rounded down
+        is_contested = region.share > 0
+    lack = (region.share - found.counts(region, found.settled)).clamp_min(ROUNDING) * (is_contested & region.is_owned)
+    offered = int(found.owned_by(region)[found.settled :].sum())
+    count = min(offered, offered + found.shortfall(region), math.ceil(MOST_EXTRA * lack.sum()))
+    if not offered or count < 0:
+        return found
+    points, sources = found.points[found.settled :], found.source_rows[found.settled :]
+    spacing = torch.maximum(region.surface.spacing, region.support.area.sqrt() / PITCH)
+    return _picked(
+        found, follow_density(points, count, _gaps(found), sources, spacing, lack, region.start % len(points))
+    )
 
 
 def _thinned(found: Candidates, count: int, region: Region, options: Options, tree: Tree | None = None) -> Candidates:
-    """Keeps `count` of the region's own unsettled points, by FPS. Midpoints come with a `tree` of the rest."""
-    points, source_rows, gaps = found.points[found.settled :], found.source_rows[found.settled :], None
-    if found.settled:
-        gaps = (tree or Tree(found.points[: found.settled])).nearest_in_order(points, 1)[1][:, 0]
-    first, spacing = region.start % len(points), region.surface.spacing
-    if options.even or tree:
-        weights = None if options.even else take(spacing, source_rows) ** -2
-        picks = farthest(points, count, gaps=gaps, weights=weights, counted=source_rows < region.owned, first=first)
-    else:
-        picks = follow_density(points, count, gaps, source_rows, spacing, region.share * region.is_owned, first)
+    """Keeps `count` of the region's own unsettled points, by FPS. `tree` holds the settled ones."""
+    points, sources = found.points[found.settled :], found.source_rows[found.settled :]
+    weights = None if options.even else take(region.surface.spacing, sources) ** -2
+    gaps, first = _gaps(found, tree), region.start % len(points)
+    return _picked(
+        found, farthest(points, count, gaps=gaps, weights=weights, counted=sources < region.owned, first=first)
+    )
+
+
+def _gaps(found: Candidates, tree: Tree | None = None) -> Tensor | None:
+    """Squared distances from the unsettled points to the settled ones."""
+    if not found.settled:
+        return None
+    return (tree or Tree(found.points[: found.settled])).nearest_in_order(found.points[found.settled :], 1)[1][:, 0]
+
+
+def _picked(found: Candidates, picks: Tensor) -> Candidates:
     return found.keeping(torch.cat([torch.arange(found.settled), found.settled + picks.sort().values]))
 
 
@@ -45,12 +84,12 @@ def _filled(found: Candidates, short: int, region: Region, options: Options) -> 
     """Adds up to `short` midpoints, spread over the region. A round adds few enough that a line has room."""
     ends = (found.owned_by(region) & (take(region.share, found.source_rows) > 0)).nonzero()[:, 0]
     count, tree = min(short, max(1, len(ends) // 2)), Tree(found.points)
-    found = _with_midpoints(found, ends[:: max(1, len(ends) // (2 * count))], tree, region)
+    found = _with_midpoints(found, ends[:: max(1, len(ends) // (2 * count + 32))], tree, region, 2 * count)
     return _thinned(found, min(count, len(found.points) - found.settled), region, options, tree)
 
 
-def _with_midpoints(found: Candidates, ends: Tensor, tree: Tree, region: Region) -> Candidates:
-    """Adds the midpoints between the rows `ends` and their neighbours."""
+def _with_midpoints(found: Candidates, ends: Tensor, tree: Tree, region: Region, fewest: int) -> Candidates:
+    """Adds the midpoints between the rows `ends` and their neighbours: the sure ones, or else the `fewest` best."""
     points, owned = found.points, found.owned_by(region)
     k = min(MIDPOINT_NEIGHBOURS + 1, len(points))
     others, squares = (part[:, 1:] for part in tree.nearest(take(points, ends), k))
@@ -63,4 +102,8 @@ def _with_midpoints(found: Candidates, ends: Tensor, tree: Tree, region: Region)
         usable[:, 0] = True
     row, column = usable.nonzero().T
     ends, others = take(ends, row), take(others.flatten(), row * others.shape[1] + column)
-    return found.adding((take(points, ends) + take(points, others)) / 2, ends)
+    middles = (take(points, ends) + take(points, others)) / 2
+    confidence = region.confidence(middles, take(found.source_rows, ends))
+    is_taken = region.is_sure(confidence)
+    is_taken[confidence.topk(min(fewest, len(confidence))).indices] = True
+    return found.adding(middles[is_taken], ends[is_taken], confidence[is_taken])

@@ -6,20 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcup.geometry.surface import Surface
 from pcup.pipeline.options import Options
-from pcup.pipeline.steps.roles import Roles
+from pcup.pipeline.steps.support import Support
 
 LEAST_SHARE = 1e-9  # of a source where the cloud is dense enough already
 
 
-def share_quota(quota: int, surface: Surface, roles: Roles, owned: Tensor, options: Options) -> Tensor:
+def share_quota(quota: int, support: Support, owned: Tensor, options: Options) -> Tensor:
     """[N] new points that each point should give. Those of the `owned` points sum to `quota`."""
-    is_source = roles.sources_among(owned)
+    claims = support.claims_among(owned)
+    is_source = claims > 0
     if not options.even:
-        return is_source.double() * (quota / int((is_source & owned).sum()))
-    staying = torch.full_like(surface.spacing, not options.denoise)
-    return even_shares(roles.area(surface), staying, is_source & owned, quota) * is_source
+        return claims * (quota / claims[owned].sum())
+    staying = torch.full_like(support.area, not options.denoise)
+    return even_shares(support.area, staying, is_source & owned, quota) * is_source
 
 
 def even_shares(area: Tensor, staying: Tensor, counted: Tensor, quota: int) -> Tensor:

@@ -1,0 +1,52 @@
+"""What the judge's answers mean for each measured point: whether it gets new points, and how much room they have."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pcup.geometry.surface import Surface, take
+from pcup.models.judge.network import POINT_ANSWERS
+from pcup.pipeline.steps.judgement import Judgement
+
+PITCH = 0.66  # distance between the rows of a square grid, in its spacings
+BESIDE = 4  # nearest points that have a say in whether a point is on a sheet
+LEAST_SHEET = 0.3  # of a point's surroundings that must be surface for the network to be of use
+LINKED = 1.0  # spacings of sure links, from which the network's children are too near to be of use
+FULL_BELIEF = 0.975  # from which a point gets a full share of the new points
+CLAIM_POWER = 4  # how steeply the share falls below that
+LEAST_CLAIM = 0.1
+FEWEST_FULL = 1 / 3  # of the points get a full share. The count is exact, and fewer would be buried under it
+
+
+class Support(NamedTuple):
+    belief: Tensor  # [N] how sure the judge is of the new points that it could give
+    is_sheet: Tensor  # [N] whether the network proposes its children
+    area: Tensor  # [N] how much surface it stands for
+
+    def claims_among(self, owned: Tensor) -> Tensor:
+        """[N] each point's claim to new points, from 0 to 1."""
+        beliefs = self.belief[owned].clamp_min(1e-9)
+        full = beliefs.kthvalue(1 + int((1 - FEWEST_FULL) * (len(beliefs) - 1))).values.clamp_max(FULL_BELIEF)
+        claims = (self.belief.clamp_min(1e-9) / full) ** CLAIM_POWER
+        return ((claims - LEAST_CLAIM) / (1 - LEAST_CLAIM)).clamp_(0, 1)
+
+    def select(self, rows: Tensor) -> "Support":
+        return Support(*(take(part, rows) for part in self))
+
+
+def find_support(surface: Surface, judgement: Judgement | None) -> Support:
+    sheet = (PITCH * surface.spacing).square()
+    if judgement is None:
+        return Support(torch.ones_like(sheet), torch.ones_like(sheet, dtype=torch.bool), sheet)
+    links = judgement.links
+    chord, around, children = judgement.context[:, :POINT_ANSWERS].sigmoid().nan_to_num(0).double().T
+    around = (around + take(around, surface.neighbours[:, :BESIDE]).sum(1)) / (1 + BESIDE)
+    covered, least_sure = links.reach * links.lengths, links.confidence.amin(1)
+    reach = torch.zeros_like(sheet).index_add_(0, links.starts, covered)
+    linked = torch.zeros_like(sheet).index_add_(0, links.starts, covered * least_sure) / reach
+    is_linked = reach > LINKED * surface.spacing
+    is_sheet = (around > LEAST_SHEET) & ~is_linked
+    step = (take(surface.points, surface.neighbours[:, 1]) - surface.points).norm(dim=1)
+    area = torch.maximum(torch.where(is_sheet, sheet, step.square()), step * reach)
+    return Support(torch.where(is_linked, linked, torch.maximum(chord, children)), is_sheet, area)

@@ -1,0 +1,1 @@
+"""Simulated scenes, and what scanners return from them."""

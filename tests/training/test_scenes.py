@@ -1,0 +1,68 @@
+import igl
+import numpy as np
+import pytest
+import torch
+import trimesh
+from confidence import mesh_picker
+from safetensors.torch import load_file
+from shapes import sphere
+
+import pcup
+from pcup.models.bundled import find_checkpoint
+from pcup.training.api import Observer
+from pcup.training.judge.examples import Truth, link_examples
+from pcup.training.recipe import read_config
+from pcup.training.scenes import sensors
+from pcup.training.scenes.places import random_place
+from pcup.training.scenes.scene import BOX_CORNERS, BOX_TRIANGLES, Part, Scene
+from pcup.training.start import new_start
+
+TINY = {"arch": "judge", "steps": 30, "batch_size": 1, "pool_size": 1, "validation_patches": 1, "validations": 1}
+
+
+@pytest.mark.parametrize("rays", [sensors.spinning, sensors.terrestrial, sensors.solid_state, sensors.aerial, None])
+def test_simulated_returns_lie_on_the_scene_within_their_noise(rays):
+    random = np.random.default_rng(3)
+    scene = random_place(random, mesh_picker(random))
+    scan = sensors.measure(scene, random, *rays(random)) if rays else sensors.depth_frame(scene, random)
+    off = igl.point_mesh_squared_distance(scan.points, scene.vertices, scene.triangles)[0] ** 0.5
+    assert len(off) > 1000 and np.mean(off < 4 * scan.noise) > 0.9
+
+
+def test_links_over_the_ground_are_real_and_those_behind_a_wall_are_not():
+    ground, wall = BOX_CORNERS * [80, 80, 1] - [0, 0, 1], BOX_CORNERS * [0.1, 80, 0.8] + [4, 0, 0]
+    real = []
+    for parts in [ground], [ground, wall, wall - [8, 0, 0]]:
+        random, scene = np.random.default_rng(1), Scene.of([Part(part, BOX_TRIANGLES) for part in parts])
+        heights = link_examples(Truth.of(sensors.measure(scene, random, *sensors.spinning(random))), random).heights
+        assert heights.abs().nanmedian() < 0.05
+        real.append(heights.isfinite().float().mean())
+    assert real[0] > 0.9 and real[1] < real[0] - 0.03
+
+
+def test_a_judge_learns_resumes_and_is_used(tmp_path):
+    class Stop(Observer):
+        def proceed(self, record):
+            return record.step < 11
+
+    for name, mesh in ("a", trimesh.creation.box()), ("b", trimesh.creation.icosphere(1)):
+        mesh.export(tmp_path / f"{name}.off")
+    settings = TINY | {"from_scratch": True, "warmup_steps": 3}
+    record = pcup.train(tmp_path, tmp_path / ".whole", **settings)
+    assert record.after["loss"] < 0.8 * record.before["loss"]
+    assert not pcup.train(tmp_path, tmp_path / ".cut", observer=Stop(), **settings).finished
+    pcup.train(output=tmp_path / ".cut", resume=True)
+    whole, cut = (load_file(tmp_path / run / "best.safetensors") for run in (".whole", ".cut"))
+    assert all(torch.equal(whole[name], cut[name]) for name in whole)
+    own = pcup.upsample(sphere(200), judge=tmp_path / ".cut/best.safetensors", confidence=True)
+    assert len(own) == 800 and not np.array_equal(own, pcup.upsample(sphere(200), confidence=True))
+
+
+def test_a_judge_needs_meshes(tmp_path):
+    pcup.write(tmp_path / "scan.ply", sphere(20_000))
+    with pytest.raises(pcup.PcupError, match="needs two or more meshes"), pytest.warns(pcup.PcupWarning):
+        pcup.train(tmp_path / "scan.ply", tmp_path / "run", **TINY)
+
+
+def test_the_bundled_judge_s_recipe_is_valid():
+    assert new_start(read_config(find_checkpoint("judge").with_suffix(".toml"))).recipe.from_scratch
