@@ -4,6 +4,7 @@ import json
 import shutil
 import struct
 import subprocess
+from importlib.metadata import version
 
 import laspy
 import numpy as np
@@ -155,6 +156,7 @@ def test_old_and_variable_chunks(saved):
     assert io.read(saved("b.laz", bytes(unchunked))).xyz.tolist() == XYZ[[0, 1, 2, 2]].tolist()
 
 
+@pytest.mark.skipif(version("lazrs").startswith("0.7."), reason="this file makes only later versions panic")
 def test_a_panic_in_the_decompressor_is_one_line(monkeypatch, saved, refused, capfd):
     content = bytearray(copied(saved("a.las", las(2, 1)), ".laz").read_bytes())
     content[281:283], content[293:297] = b"\1\0", bytes(4)

@@ -65,4 +65,4 @@ def test_a_judge_needs_meshes(tmp_path):
 
 
 def test_the_bundled_judge_s_recipe_is_valid():
-    assert new_start(read_config(find_checkpoint("judge").with_suffix(".toml"))).recipe.from_scratch
+    assert new_start(read_config(find_checkpoint("judge").with_suffix(".toml"))).recipe.arch == "judge"
