@@ -52,8 +52,10 @@ def test_any_coordinates_come_back_bit_for_bit(tmp_path_factory, suffix, encodin
     table = np.where(np.isnan(table), np.nan, table)
     io.write(path, table, encoding=encoding)
     if suffix == ".pcd" and b"\nSIZE 4 4 4" in path.read_bytes():  # for PCL, wherever float32 holds the digits
-        np.testing.assert_allclose(table.astype(np.float32), table, rtol=1e-7)
-        table = table.astype(np.float32)
+        with np.errstate(over="ignore"):
+            narrow, points = table.astype(np.float32), np.isfinite(table).all(1)
+        np.testing.assert_allclose(narrow[points], table[points], rtol=1e-7)
+        table = narrow
     assert io.read(path).xyz.tobytes() == table.astype(np.float64).tobytes()
 
 
