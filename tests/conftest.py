@@ -1,5 +1,6 @@
 import errno
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+# A shell's background job ignores Ctrl-C, and so would the processes that the tests of Ctrl-C start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -46,10 +46,13 @@ run()
 """
     pcup.write("a.ply", sphere(100))
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
-        assert len(list(Path().glob(".*.part"))) == 1
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(60), process.stderr.read()) == (130, b"stopped\n")
+        try:
+            process.stdout.readline()
+            assert len(list(Path().glob(".*.part"))) == 1
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(60), process.stderr.read()) == (130, b"stopped\n")
+        finally:
+            process.kill()
     assert [path.name for path in Path().iterdir()] == ["a.ply"]
 
 
