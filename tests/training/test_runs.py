@@ -128,7 +128,7 @@ def test_a_run_that_is_stopped_within_a_validation_makes_up_for_it(meshes, tmp_p
 
     calls, settings = [], small | {"model": "pugcn-fast", "steps": 4}
     whole = pcup.train(meshes, tmp_path / "whole", **settings)
-    monkeypatch.setattr("pcup.training.loop.validate", stop_once)
+    monkeypatch.setattr("pcup.training.trainer.validate", stop_once)
     assert not pcup.train(meshes, tmp_path / "cut", **settings).finished
     resumed = pcup.train(output=tmp_path / "cut", resume=True)
     assert (resumed.step, resumed.latest, resumed.best_step) == (4, whole.latest, whole.best_step)
@@ -194,7 +194,7 @@ def test_bad_recipes_get_one_line(tmp_path, text, cause):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--arch", "resnet"], "there are 3pu, pugan"),
+        (["--arch", "resnet"], "there are 3pu, judge, pugan"),
         (["--upsampler", "duplicate"], "try --arch pugcn-paper"),
         (["--arch", "punet", "--upsampler", "x"], "upsampler must be one of"),
         (["--model", "pugcn", "--arch", "punet"], "its architecture is pugcn"),
