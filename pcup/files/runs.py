@@ -12,7 +12,7 @@ from pcup.files import budget
 from pcup.files.batch import reporting
 from pcup.files.request import File, Listener, Request
 from pcup.files.tasks import Run, attempt, upsample_in_memory
-from pcup.models.bundled import BUNDLED, JUDGE
+from pcup.models.bundled import BUNDLED_NAMES
 from pcup.pipeline.executor import Executor, Threads
 from pcup.pipeline.model import Model
 from pcup.runtime.scratch import scratch_beside
@@ -41,7 +41,7 @@ def upsample_files(files: list[File], request: Request, listener: Listener) -> N
         return
     from pcup.files.cluster import connected
 
-    model, judge = (s if s in (*BUNDLED, JUDGE) else str(Path(s).absolute()) for s in (request.model, request.judge))
+    model, judge = (s if s in BUNDLED_NAMES else str(Path(s).absolute()) for s in (request.model, request.judge))
     checkpoints = [path for path in map(Path, (model, judge)) if path.is_absolute()]
     remote = replace(request, model=model, judge=judge, preview=request.preview and request.preview.absolute())
     files = [File(source.absolute(), destination.absolute(), size) for source, destination, size in files]

@@ -10,11 +10,12 @@ BUNDLED = {
     "pugcn-fast": "the same, smaller and about twice as fast",
     "pugcn-paper": "the published network, on 256-point patches; for comparisons",
 }
+BUNDLED_NAMES = (*BUNDLED, JUDGE)  # of every file of weights
 
 
 def find_checkpoint(model: str | Path) -> Path:
     """The file of a bundled model, or else the path that was given."""
-    if model in (*BUNDLED, JUDGE):
+    if model in BUNDLED_NAMES:
         package = Path(__file__).parents[1]
         folder = package / "weights" if (package / "weights").is_dir() else package.parent / "weights"  # a checkout
         return folder / f"{model}.safetensors"

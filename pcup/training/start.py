@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from pcup.errors import PcupError
-from pcup.models.bundled import BUNDLED, DEFAULT, JUDGE, find_checkpoint
+from pcup.models.bundled import BUNDLED_NAMES, DEFAULT, find_checkpoint
 from pcup.models.checkpoint import load_checkpoint
 from pcup.models.network import Network
 from pcup.models.registry import build_network
@@ -28,7 +28,7 @@ def new_start(settings: Mapping[str, Any]) -> Start:
     """Without a `model`, an architecture starts from its bundled weights, if there are any with these settings."""
     settings = checked(settings)
     arch, changes = settings.get("arch"), settings.get("network", {})
-    source = settings.get("model") or (DEFAULT if not arch else arch if arch in (*BUNDLED, JUDGE) else "")
+    source = settings.get("model") or (DEFAULT if not arch else arch if arch in BUNDLED_NAMES else "")
     weights, earlier, config = None, [], {}
     if source:
         trained, description, _ = load_checkpoint(find_checkpoint(source))

@@ -16,9 +16,6 @@ def keep_within_gap(points: Tensor, surface: Surface, options: Options) -> Tenso
     if options.max_gap is None:
         return points
     nearest = Tree(surface.points).nearest(points, 1)[0]
-    return pull_towards(points, take(surface.points, nearest[:, 0]), GAP_MARGIN * options.max_gap)
-
-
-def pull_towards(points: Tensor, anchors: Tensor, reach: Tensor | float) -> Tensor:
-    factor = reach / (points - anchors).norm(dim=1, keepdim=True)
+    anchors = take(surface.points, nearest[:, 0])
+    factor = GAP_MARGIN * options.max_gap / (points - anchors).norm(dim=1, keepdim=True)
     return torch.where(factor < 1, anchors + factor * (points - anchors), points)

@@ -109,12 +109,12 @@ def _sure_links(view: View, starts: np.ndarray, ends: np.ndarray, judge: Judge, 
     described, axes = view.links(starts, ends)
     heights, odds = padded(judge.links, described).chunk(2, 1)
     ways = view.pyramid.points[ends] - view.pyramid.points[starts]
-    odds = agreed_odds(odds, starts, ways, view.pyramid.neighbours)
-    is_sure = (odds.sigmoid() >= options.min_confidence).cumprod(1)
+    confidence = agreed_odds(odds, starts, ways, view.pyramid.neighbours).sigmoid()
+    is_sure = (confidence >= options.min_confidence).cumprod(1)
     lengths = torch.from_numpy(np.linalg.norm(ways, axis=1))
     reach = is_sure.sum(1).double() / (2 * STATIONS)
     if options.max_gap:
         reach = reach.minimum(options.max_gap / lengths)
-    links = Links(torch.from_numpy(starts), lengths, axes, heights, odds.sigmoid().where(is_sure > 0, 1), reach)
+    links = Links(torch.from_numpy(starts), lengths, axes, heights, confidence.where(is_sure > 0, 1), reach)
     sure = reach.nonzero()[:, 0]
     return Links(*(take(part, sure) for part in links))

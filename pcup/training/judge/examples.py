@@ -61,16 +61,15 @@ class Truth(NamedTuple):
         view = View.of(surface, scan.sensor)
         return Truth(scan, surface, view, view.link_ends(slice(0, len(step))), step, leeway + NOISE_LEEWAY * scan.noise)
 
-    def distances(self, places: np.ndarray, rows: np.ndarray, *faces: np.ndarray) -> np.ndarray:
+    def distances(self, places: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """From places near the points `rows` to the scene. In a large one, rays find the triangles that matter."""
         scan, scene = self.scan, self.scan.scene
         if scan.origins is None and len(scene.triangles) < 20_000:
             return np.asarray(igl.point_mesh_squared_distance(places, scene.vertices, scene.triangles)[0] ** 0.5)
-        if not faces:
-            normals, reach = self.view.frames[rows, 2], (2 * self.tolerance + self.step / 2)[rows, None]
-            faces = (scene.cast(places + reach * normals, -normals)[1],)
-            if scan.origins is not None:
-                faces += (scene.cast(scan.origins[rows], unit(places - scan.origins[rows]))[1],)
+        normals, reach = self.view.frames[rows, 2], (2 * self.tolerance + self.step / 2)[rows, None]
+        faces = [scene.cast(places + reach * normals, -normals)[1]]
+        if scan.origins is not None:
+            faces.append(scene.cast(scan.origins[rows], unit(places - scan.origins[rows]))[1])
         own = scan.faces[np.c_[rows, self.view.pyramid.neighbours[rows, :2]]]
         return scene.distances(places, np.column_stack([own, *faces]))
 
