@@ -47,6 +47,16 @@ class Dataset:
             raise PcupError("the draws table leaves nothing to train or validate on")
         return weights / weights.sum()
 
+    def mesh_picker(
+        self, shapes: list[Shape], random: np.random.Generator
+    ) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
+        """A function that draws one of the meshes among the shapes, to stand in a simulated place."""
+        meshes = [shape for shape in shapes if isinstance(shape, Mesh)]
+        if not meshes:
+            raise PcupError("simulated places are built around meshes, so training on them needs two or more meshes")
+        odds = self.odds([*meshes])
+        return lambda: meshes[random.choice(len(meshes), p=odds)].load()
+
     def patches_an_epoch(self) -> float:
         return sum(shape.patches_an_epoch(self.recipe.patch_size) for shape in self.training)
 

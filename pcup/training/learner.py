@@ -1,7 +1,7 @@
 """What every kind of training has: a network, its optimisers, the learning rate's schedule and a state to save."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -46,6 +46,15 @@ class Learner(ABC):
         rising = (number + 1) / max(1, self.recipe.warmup_steps)
         falling = 0.01 + (1 - progress) / self.recipe.decay if self.recipe.decay else 1
         self.rate.fill_(self.recipe.learning_rate * min(1, rising, falling))
+
+    def descend(self, optimisers: Iterable[torch.optim.Optimizer]) -> None:
+        """Applies the weights' gradients."""
+        for weight in self.weights + self.rivals:
+            if weight.grad is not None:
+                weight.grad.nan_to_num_(0, 0, 0)  # one degenerate patch must not end the run
+        torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
+        for optimiser in optimisers:
+            optimiser.step()
 
     def state(self) -> dict[str, Tensor]:
         """Everything but the network's weights."""

@@ -34,7 +34,8 @@ ROUGH = 0.2  # height of the neighbours above the tangent plane, over that dista
 
 class Patch(NamedTuple):
     surface: Tensor  # [M, 6] positions and normals, in random order. A doubtful normal is shorter than 1.
-    even: Tensor | None = None  # [size, 3] an even input that came with it
+    given: Tensor | None = None  # [size, 3] an input that came with it
+    is_scanned: bool = False  # whether that input is a scanner's, noise and all, instead of an even sampling
 
 
 def with_normals(points: Tensor) -> Tensor:

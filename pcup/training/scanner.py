@@ -21,7 +21,8 @@ OUTLIER_SHARE, OUTLIER_FACTOR = 0.01, 6.0
 class Pool(NamedTuple):
     surface: Tensor  # [B, M, 6] positions and normals; a patch with fewer points repeats them
     distinct: Tensor  # [B] points
-    even: Tensor  # [B, size, 3] an input that came with the patch, or NaN
+    given: Tensor  # [B, size, 3] an input that came with the patch, or NaN
+    is_scanned: Tensor  # [B] whether that input is to be taken as it is
 
 
 class Batch(NamedTuple):
@@ -36,14 +37,14 @@ class Batch(NamedTuple):
 def scan(patches: Pool, recipe: Recipe, random: Random, with_target: bool) -> Batch:
     settings, size, batch = recipe.scanner, recipe.patch_size, len(patches.distinct)
     turn = random.rotations(batch)
-    surface, even = (_turned(t, turn) for t in (patches.surface, patches.even))
+    surface, given = (_turned(t, turn) for t in (patches.surface, patches.given))
     points, normals = surface.split(3, -1)
 
     shares = torch.tensor([settings.even, settings.random, settings.lines, settings.raster], device=turn.device)
     kind = (random.uniform(0, 1, batch, 1) >= shares.cumsum(0)[:-1] / shares.sum()).sum(1)
     kind = kind.masked_fill((kind >= LINES) & (patches.distinct < LINE_DENSITY * size), RANDOM)
     chosen = _sample(points, patches.distinct, kind, size, random)
-    sparse = torch.where((kind == EVEN)[:, None, None] & even.isfinite(), even, take(points, chosen))
+    sparse = torch.where((kind == EVEN)[:, None, None] & given.isfinite(), given, take(points, chosen))
 
     sigma = random.chance(settings.noise, batch, 1, 1) * random.log_uniform(
         settings.least_noise, settings.most_noise, batch, 1, 1
@@ -53,6 +54,7 @@ def scan(patches: Pool, recipe: Recipe, random: Random, with_target: bool) -> Ba
     noise = torch.where(random.chance(settings.ranging, batch, 1, 1), noise[..., :1] * sight, noise)
     outlier = random.chance(settings.outliers, batch, 1, 1) & random.chance(OUTLIER_SHARE, batch, size, 1)
     sparse = sparse + sigma * noise * torch.where(outlier, OUTLIER_FACTOR, 1.0)
+    sparse = torch.where(patches.is_scanned[:, None, None], given, sparse)
 
     target = points[:, :0]
     if with_target:

@@ -10,36 +10,50 @@ from pcup.training.dataset import Dataset
 from pcup.training.patches import PER_CUT, Patch, Shape, Stored, wire_patch
 from pcup.training.random import Random
 from pcup.training.scanner import Batch, Pool, scan
+from pcup.training.scenes.patches import scene_patches
 
 CUTTING, SHUFFLING, SCANNING, VALIDATING = range(4)  # parts of the random numbers' keys
 GPU_DRAW = 1024  # patches that a GPU scans at once, since its FPS takes as long for few as for many
+PER_PLACE = 24  # patches from one simulated place
 CPU_DRAWS = 8  # batches that the CPU's threads share
 
 
 def cut_pool(data: Dataset, shapes: list[Shape], patches: int, key: tuple[int, ...], per_cut: int = PER_CUT) -> Pool:
     size, settings, odds = data.recipe.patch_size, data.recipe.scanner, data.odds(shapes)
-    width = data.density * size
+    width, of_shapes = data.density * size, patches - round(settings.scenes * patches)
     pool = Pool(
         torch.empty(patches, width, 6),
         torch.empty(patches, dtype=torch.long),
         torch.full((patches, size, 3), torch.nan),
+        torch.zeros(patches, dtype=torch.bool),
     )
 
-    def fill(first: int) -> None:
-        random, cut = Random(*key, first), list[Patch]()
+    def from_shapes(random: Random) -> Iterator[Patch]:
+        cut = list[Patch]()
         while len(cut) < per_cut:
             shape = shapes[random.numpy.choice(len(shapes), p=odds)]
             cut += shape.cut(per_cut - len(cut), size, settings, random)
-        for row, patch in zip(range(first, patches), cut, strict=False):
-            if not isinstance(shape, Stored) and random.chance(settings.wires):
-                patch = wire_patch(size, data.density, random)
-            pool.surface[row] = patch.surface.repeat(-(-width // len(patch.surface)), 1)[:width]
-            pool.distinct[row] = min(width, len(patch.surface))
-            if patch.even is not None:
-                pool.even[row] = patch.even
+        for patch in cut:
+            is_wire = not isinstance(shape, Stored) and random.chance(settings.wires)
+            yield wire_patch(size, data.density, random) if is_wire else patch
 
-    parallel_map(fill, range(0, patches, per_cut))
+    def from_scenes(random: Random) -> Iterator[Patch]:
+        return scene_patches(size, random.numpy, data.mesh_picker(shapes, random.numpy))
+
+    def fill(rows: range) -> None:
+        source = from_shapes if rows.start < of_shapes else from_scenes
+        for row, patch in zip(rows, source(Random(*key, rows.start)), strict=False):
+            pool.surface[row] = patch.surface.repeat(-(-width // len(patch.surface)), 1)[:width]
+            pool.distinct[row], pool.is_scanned[row] = min(width, len(patch.surface)), patch.is_scanned
+            if patch.given is not None:
+                pool.given[row] = patch.given
+
+    parallel_map(fill, _runs(of_shapes, patches, PER_PLACE) + _runs(0, of_shapes, per_cut))
     return pool
+
+
+def _runs(start: int, stop: int, length: int) -> list[range]:
+    return [range(first, min(first + length, stop)) for first in range(start, stop, length)]
 
 
 def training_batches(data: Dataset, first_step: int, device: torch.device) -> Iterator[Batch]:

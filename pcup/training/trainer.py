@@ -71,13 +71,7 @@ class Trainer(Learner):
                 for weight, gradient in zip(weights, gradients, strict=True):
                     if gradient is not None:
                         weight.grad = (torch.zeros_like(weight) if weight.grad is None else weight.grad).add_(gradient)
-        for weight in weights:
-            if weight.grad is not None:
-                weight.grad.nan_to_num_(0, 0, 0)  # one degenerate patch must not end the run
-        torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
-        for name, optimiser in self.optimisers.items():
-            if rival_too or name != "discriminator":
-                optimiser.step()
+        self.descend(each for name, each in self.optimisers.items() if rival_too or name != "discriminator")
         return terms
 
     @torch.enable_grad()

@@ -7,7 +7,6 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from pcup.errors import PcupError
 from pcup.models.checkpoint import load_model
 from pcup.models.judge.network import Judge
 from pcup.models.network import LocalNetwork
@@ -16,7 +15,7 @@ from pcup.training.dataset import Dataset
 from pcup.training.judge.examples import LinkExamples, PointExamples, examples_of
 from pcup.training.judge.losses import judge_terms
 from pcup.training.learner import Learner
-from pcup.training.patches import Mesh, Shape
+from pcup.training.patches import Shape
 from pcup.training.random import Random
 from pcup.training.record import Figures
 from pcup.training.scenes.mix import random_scans
@@ -66,10 +65,8 @@ class JudgeTrainer(Learner):
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             terms = self._terms(batch.to(self.device))
         for weight, gradient in zip(self.weights, torch.autograd.grad(terms["loss"], self.weights), strict=True):
-            weight.grad = gradient.nan_to_num_(0, 0, 0)
-        torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
-        for optimiser in self.optimisers.values():
-            optimiser.step()
+            weight.grad = gradient
+        self.descend(self.optimisers.values())
         return {name: term.detach() for name, term in terms.items()}
 
     def _terms(self, examples: Examples) -> dict[str, Tensor]:
@@ -78,15 +75,12 @@ class JudgeTrainer(Learner):
 
 
 def simulate(data: Dataset, shapes: list[Shape], places: int, key: tuple[int, ...]) -> Examples:
-    meshes = [shape for shape in shapes if isinstance(shape, Mesh)]
-    if not meshes:
-        raise PcupError("the judge learns from simulated scans of meshes, so it needs two or more meshes")
-    odds, proposer = data.odds([*meshes]), cast(LocalNetwork, load_model(PROPOSER))
+    proposer = cast(LocalNetwork, load_model(PROPOSER))
 
     @torch.no_grad()
     def at_place(number: int) -> list[tuple[LinkExamples, PointExamples]]:
         random = Random(*key, number).numpy
-        scans = random_scans(random, lambda: meshes[random.choice(len(meshes), p=odds)].load())
+        scans = random_scans(random, data.mesh_picker(shapes, random))
         return list(examples_of(scans, proposer, random))
 
     links, points = zip(*(pair for pairs in parallel_map(at_place, range(places)) for pair in pairs), strict=True)
