@@ -57,7 +57,8 @@ class Truth(NamedTuple):
         scan, near = scan.select(order.numpy()), surface.neighbours.numpy()
         step = np.linalg.norm(scan.points[near[:, :3]] - scan.points[:, None], axis=2).mean(1)
         step = np.median(step[near[:, :7]], axis=1)
-        leeway = scan.leeway * step if scan.sensor is None else np.minimum(step / 2, GROUND_LEEWAY) - scan.noise / 2
+        is_strict = scan.sensor is not None and not scan.is_sparse
+        leeway = np.minimum(step / 2, GROUND_LEEWAY) - scan.noise / 2 if is_strict else scan.leeway * step
         view = View.of(surface, scan.sensor)
         return Truth(scan, surface, view, view.link_ends(slice(0, len(step))), step, leeway + NOISE_LEEWAY * scan.noise)
 

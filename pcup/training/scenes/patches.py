@@ -8,6 +8,7 @@ import torch
 
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import Surface
+from pcup.models.network import RATIO_PER_PASS
 from pcup.training.patches import NEIGHBOUR_DISTANCE, Patch
 from pcup.training.scenes.mix import random_laser_scan
 from pcup.training.scenes.places import random_place
@@ -42,7 +43,8 @@ def scene_patches(size: int, random: np.random.Generator, pick_mesh: Callable[[]
             truth = torch.from_numpy(_true_surface(scan.select(rows), spacing[rows], centre, random))
             truth[:, :3] /= pitch
             measured = torch.from_numpy((scan.points[rows] - centre) / pitch)
-            if len(truth) > RAYS * size / 3 and Tree(truth[:, :3]).nearest(measured, 1)[1].max() < FARTHEST**2:
+            has_target = len(truth) >= RATIO_PER_PASS * size
+            if has_target and Tree(truth[:, :3]).nearest(measured, 1)[1].max() < FARTHEST**2:
                 yield Patch(truth.float(), measured.float(), is_scanned=True)
 
 

@@ -36,6 +36,32 @@ def sampled_object(random: np.random.Generator, mesh: Mesh) -> Scan:
     )
 
 
+def from_photographs(random: np.random.Generator, mesh: Mesh) -> Scan:
+    """What structure from motion gives: points where there is texture, in a haze of false matches."""
+    vertices, triangles = mesh
+    vertices = (vertices - vertices.mean(0)) / np.ptp(vertices, axis=0).max()
+    room = BOX_CORNERS * log_uniform(random, 1, 4) + [0, 0, vertices[:, 2].min()]
+    walls = BOX_TRIANGLES[np.tile(random.random(6) < 0.4, 2)]
+    scene, count = Scene.of([Part(vertices, triangles), Part(room, walls)]), int(log_uniform(random, 2000, 8000))
+    points, faces = sample_random(scene.vertices, scene.triangles, 6 * count, random)
+    pitch = np.sqrt(triangle_areas(scene.vertices, scene.triangles).sum() / count)
+    waves = random.normal(size=(3, 12)) / (pitch * log_uniform(random, 3, 15))
+    texture = np.exp(random.uniform(0.1, 0.7) * np.sin(points @ waves + random.uniform(0, 7, 12)).sum(1))
+    rows = random.choice(len(points), count, replace=False, p=texture / texture.sum())
+    points, noise = points[rows], np.full(count, pitch * log_uniform(random, 0.02, 0.25))
+
+    false = points[: int(count * log_uniform(random, 0.03, 0.3))]
+    match random.integers(3):
+        case 0:
+            false[:] = random.uniform(-1, 1, false.shape) * np.abs(room).max() * random.uniform(1, 3)
+        case 1:
+            false += random.normal(size=false.shape) * pitch * log_uniform(random, 3, 20)
+        case _:  # at a wrong depth
+            camera = 2 * random.normal(size=3)
+            false[:] = camera + (false - camera) * np.exp(random.normal(0, 0.4, (len(false), 1)))
+    return Scan(scene, points + noise[:, None] * random.normal(size=points.shape), faces[rows], noise, leeway=0.4)
+
+
 def slats(random: np.random.Generator) -> Mesh:
     """Boards or beams side by side, as in a chair's back, a pallet or a picket fence, some on crossbars."""
     width, gap, count = log_uniform(random, 0.01, 0.3), log_uniform(random, 0.04, 0.4), random.integers(2, 8)

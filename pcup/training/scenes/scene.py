@@ -87,6 +87,7 @@ class Scan(NamedTuple):
     origins: np.ndarray | None = None  # of each one's ray
     sensor: np.ndarray | None = None  # as the user would know it
     leeway: float = 0.2  # how far from a surface a new point may lie, in steps between neighbouring points
+    is_sparse: bool = False  # thinned or coarse on purpose, so that its users can't expect the sensor's own accuracy
 
     def select(self, rows: np.ndarray) -> "Scan":
         origins = None if self.origins is None else self.origins[rows]

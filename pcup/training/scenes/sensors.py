@@ -38,6 +38,13 @@ def terrestrial(random: np.random.Generator) -> Rays:
     return _raster(random, step, step * random.uniform(1, 1.5))
 
 
+def dome(random: np.random.Generator) -> Rays:
+    """A quick look in every direction, as a tripod's preview or a robot's nodding scanner takes."""
+    step = log_uniform(random, 1.1, 2)
+    elevation = np.arange(random.uniform(-65, -40), 90, step)[:, None]
+    return _from_angles(random, elevation, np.arange(0, 360, step * log_uniform(random, 1, 2)))
+
+
 def solid_state(random: np.random.Generator) -> Rays:
     """The rosette of two turning prisms."""
     phase = np.arange(RAYS) * log_uniform(random, 0.003, 0.015)
