@@ -65,6 +65,7 @@ def sweep_figures(new, points, ring, step):
     off = np.sqrt(np.nan_to_num(igl.point_mesh_squared_distance(new[::3], points, sweep_mesh(points, ring))[0]))
     return {
         "unfilled": np.mean(after >= distances(hidden, given) / 2),
+        "missed": np.mean(after > 0.1),
         "ghosts": np.mean(off > 0.1),
         "far_ghosts": np.mean(off > 0.3),
     }
@@ -74,6 +75,14 @@ def sweep(points, ring, step):
     """A spinning LiDAR's sweep, with one beam in `step` left and no ring field."""
     kept = ring % step == 0
     results = pcup.upsample(points[kept])[kept.sum() :], between_beams(points[kept], ring[kept], step, 4)
+    return [sweep_figures(new, points, ring, step) for new in results]
+
+
+def beams(points, ring, step):
+    """The same sweep with its ring field, asking for the hidden beams themselves."""
+    kept = ring % step == 0
+    dense = pcup.upsample(pcup.Cloud(points[kept], {"ring": ring[kept] // step}), beams=int(ring.max()) + 1)
+    results = dense.xyz[kept.sum() :], between_beams(points[kept], ring[kept], step, step)
     return [sweep_figures(new, points, ring, step) for new in results]
 
 
@@ -135,8 +144,9 @@ def load(path):
 
 if __name__ == "__main__":
     print("| Job | Figure | pcup | classical |\n| --- | --- | --- | --- |")
-    for job in sweep, structure, terrain, depth:
-        results = [job(**load(path)) for path in sorted(Path(sys.argv[1], job.__name__).glob("*.npz"))]
+    for job in sweep, beams, structure, terrain, depth:
+        folder = Path(sys.argv[1], "sweep" if job is beams else job.__name__)
+        results = [job(**load(path)) for path in sorted(folder.glob("*.npz"))]
         for figure in results[0][0] if results else ():
             ours, classical = np.mean([[side[figure] for side in result] for result in results], 0)
             print(f"| {job.__name__} | {figure} | {ours:.4f} | {classical:.4f} |")

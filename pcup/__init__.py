@@ -13,19 +13,37 @@ if TYPE_CHECKING:
     from pcup.api import upsample
     from pcup.cloud import Cloud
     from pcup.evaluation.metrics import evaluate
+    from pcup.files.api import upsample_files
     from pcup.io import read, write
+    from pcup.models.module import load_model
+    from pcup.pipeline.describe import describe
     from pcup.training.api import train
 
-__all__ = ["Cloud", "PcupError", "PcupWarning", "evaluate", "read", "train", "upsample", "write"]
+__all__ = [
+    "Cloud",
+    "PcupError",
+    "PcupWarning",
+    "describe",
+    "evaluate",
+    "load_model",
+    "read",
+    "train",
+    "upsample",
+    "upsample_files",
+    "write",
+]
 
 # Imported on first use, so that `pcup --help` and reading files never wait for torch.
 _HOMES = {
     "Cloud": "pcup.cloud",
+    "describe": "pcup.pipeline.describe",
     "evaluate": "pcup.evaluation.metrics",
     "read": "pcup.io",
     "write": "pcup.io",
     "train": "pcup.training.api",
     "upsample": "pcup.api",
+    "upsample_files": "pcup.files.api",
+    "load_model": "pcup.models.module",
 }
 
 

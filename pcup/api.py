@@ -1,6 +1,7 @@
 """`pcup.upsample`: clouds, arrays and tensors through the pipeline, in memory."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -32,6 +33,10 @@ def upsample(
     ratio: float | None = None,
     *,
     points: int | None = None,
+    spacing: float | None = None,
+    density: float | None = None,
+    beams: int | None = None,
+    fill_holes: float | None = None,
     model: str | Path | Network = DEFAULT,
     denoise: bool = False,
     even: bool = False,
@@ -56,6 +61,9 @@ def upsample(
     Takes a `Cloud`, or an [N, 3] or [N, 3 + C] array or tensor, and returns the same kind. The measured
     points come first, unchanged. In a `Cloud`, the field `synthetic` is 1 on the new ones.
 
+    spacing, density: fill sparse parts up to this distance between points, or this many for each square unit.
+    beams:    make a spinning LiDAR's sweep into that of a sensor with so many. An organised one stays organised.
+    fill_holes: close the holes that are no wider than this.
     model:    a bundled name, a checkpoint's path or a loaded network.
     denoise:  regenerate the measured points too.
     even:     aim at one density everywhere, instead of following the scan's own.
@@ -70,34 +78,24 @@ def upsample(
     crs:      the coordinate reference system, such as "EPSG:4326", or "none" if all axes share one unit.
     progress: called with the finished share of the work, from 0 to 1, on another thread.
     """
-    blend, copy = (tuple(given.split(",") if isinstance(given, str) else given) for given in (blend, copy))
-    options = Options(
-        ratio,
-        points,
-        denoise,
-        even,
-        patch_size,
-        seed,
-        max_gap,
-        only_classes,
-        normals,
-        blend,
-        copy,
-        sensor,
-        confidence,
-        min_confidence,
-    )
+    options = Options.among(locals())
     source = _as_cloud(cloud) if crs is None else with_crs(_as_cloud(cloud), crs)
     chosen = Model(model, device, judge, cloud.device if isinstance(cloud, Tensor) and cloud.is_cuda else None)
 
     def work() -> Cloud:
         chosen.check(options)
-        scan = select_rows(source, options, Store())
-        _check_memory(scan.valid, options.output_count(len(scan.valid), scan.chosen))
-        (dense,) = pipeline.upsample([scan], chosen, options, Threads(), Store(), progress)
-        return dense.cloud
+        return upsample_cloud(source, chosen, options, progress)
 
     return cast(Points, _like(cloud, run_on_threads(threads, work)))
+
+
+def upsample_cloud(cloud: Cloud, model: Model, options: Options, progress: pipeline.Progress | None = None) -> Cloud:
+    """On a thread of pcup's own."""
+    scan = select_rows(cloud, options, Store())
+    (dense,) = pipeline.upsample(
+        [scan], model, options, Threads(), Store(), partial(_check_memory, scan.valid), progress
+    )
+    return dense.organised()
 
 
 def _as_cloud(cloud: Cloud | np.ndarray | Tensor) -> Cloud:

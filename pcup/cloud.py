@@ -9,6 +9,7 @@ from pcup.errors import PcupError
 
 COLOUR = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
+RING = "ring"  # the number of the beam that measured a point
 SYNTHETIC = "synthetic"  # uint8: 1 on the points that pcup made, as in LAS
 CONFIDENCE = "pcup_confidence"  # float32: the chance that a point is on a true surface; 1 on measured ones
 

@@ -9,7 +9,8 @@ from click.core import ParameterSource
 
 from pcup.cli.messages import printable, progress_bar, say
 from pcup.cli.options import reading_options
-from pcup.cli.process import ending_at_interrupt
+from pcup.cli.process import ending_at_interrupt, limited_libraries
+from pcup.evaluation.cores import on_cores
 from pcup.runtime.atomic import replacing
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ WITH_HOLDOUT = ("ratio", "models", "denoise", "even", "device")
 @click.option("--denoise", is_flag=True, help="Hold-out: as in `pcup upsample`.")
 @click.option("--even", is_flag=True, help="Hold-out: as in `pcup upsample`.")
 @click.option("--device", default="auto", help="Hold-out: auto, cpu, cuda or mps.")
+@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="CPU threads.  [default: all cores]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seeds every random choice.")
 @click.option(
     "--json", type=PATH, is_flag=False, flag_value="-", help="Write JSON to this file, or without one, stdout."
@@ -68,6 +70,7 @@ def evaluate(
     denoise: bool,
     even: bool,
     device: str,
+    threads: int | None,
     seed: int,
     json: Path | None,
     csv: Path | None,
@@ -77,8 +80,8 @@ def evaluate(
 ) -> None:
     """Measure upsampled clouds, or test pcup on a scan of your own.
 
-    Files pair by name: cow.xyz and cow_x4.ply both pair with cow.off. A file that is left over or can't be read is
-    named, and the exit status is 1.
+    Files pair by name: cow.xyz, cow_x4.ply and cow_out.xyz all pair with cow.off. A file that is left over or can't be
+    read is named, and the exit status is 1.
 
     \b
     Examples:
@@ -97,11 +100,11 @@ def evaluate(
     sources = [path for path in (*preds, gt, mesh, holdout) if path]
     _check_outputs(list(outputs.values()), sources, [Path(model) for model in models], force)
 
-    with ending_at_interrupt(), progress_bar("Measuring") as progress:
+    with ending_at_interrupt(), limited_libraries(threads), on_cores(threads), progress_bar("Measuring") as progress:
         if holdout:
             from pcup.evaluation.scan import try_models
 
-            options = {"denoise": denoise, "even": even, "device": device}
+            options = {"denoise": denoise, "even": even, "device": device, "threads": threads}
             results = try_models(holdout, reading, list(models), ratio, seed, options, bool(report), progress)
         elif gt:
             from pcup.evaluation.compare import compare

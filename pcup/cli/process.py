@@ -66,6 +66,18 @@ def without_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
+@contextmanager
+def limited_libraries(threads: int | None) -> Iterator[None]:
+    """libigl and OpenBLAS take their number of threads from the environment, when they are first used."""
+    added = [name for name in ("IGL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if threads and name not in os.environ]
+    os.environ.update(dict.fromkeys(added, str(threads)))
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
 def keep_freed_memory() -> None:
     """Makes glibc keep freed blocks for the next training step, since fresh pages cost as much as the network."""
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":

@@ -3,20 +3,30 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from pcup.cli.groups import GroupedCommand
 from pcup.cli.messages import progress_bar, report, say, show
 from pcup.cli.options import field_options, reading_options
 from pcup.cli.process import without_garbage_collection
 from pcup.models.bundled import DEFAULT, JUDGE
-from pcup.pipeline.options import MIN_CONFIDENCE, Options
+from pcup.pipeline.options import MIN_CONFIDENCE
 
 if TYPE_CHECKING:
     from pcup.files.request import File
+
+GROUPS = {
+    "Everyday": "output ratio points spacing density force preview quiet help",
+    "The surface": "denoise even fill-holes normals",
+    "Scans": "beams only-class sensor max-gap confidence min-confidence",
+    "Fields and formats": "topic blend copy columns crs encoding",
+    "Large jobs": "skip-existing mosaic memory threads device scheduler",
+    "The networks": "model judge patch-size seed",
+}
 
 
 @dataclass
@@ -25,6 +35,14 @@ class Messages:
 
     quiet: bool
     has_failed: bool = False
+
+    def planned(self, name: str, points: int) -> None:
+        if not self.quiet:
+            say(f"{name}: that takes {points:,} points")
+
+    def skipped(self, count: int) -> None:
+        if count and not self.quiet:
+            show(f"skipped {count:,} {'file that has its output' if count == 1 else 'files that have their outputs'}")
 
     def finished(self, file: "File", summary: str, seconds: float | None) -> None:
         if not self.quiet:
@@ -55,10 +73,16 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
     return int(float(match[1]) * {"M": 2**20, "G": 2**30, "T": 2**40}[match[2].upper()])
 
 
-@click.command()
+@click.command(cls=GroupedCommand, groups=GROUPS)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("-r", "--ratio", type=float, help="Output points for each valid input point; above 1.  [default: 4]")
 @click.option("--points", type=int, metavar="N", help="Exact number of output points, instead of a ratio.")
+@click.option("--spacing", type=float, metavar="D", help="Fill sparse parts until points are about this far apart.")
+@click.option("--density", type=float, metavar="N", help="Fill sparse parts up to N points for each square unit.")
+@click.option("--beams", type=int, metavar="N", help="Make a LiDAR sweep into that of a sensor with N beams.")
+@click.option("--fill-holes", type=float, metavar="SIZE", help="Close the holes that are no wider than this.")
+@click.option("--topic", metavar="NAME", help="The PointCloud2 topic of a ROS bag.  [default: its only one]")
+@click.option("--skip-existing", is_flag=True, help="Skip the inputs that have their output, to continue a run.")
 @click.option("-o", "--output", metavar="OUT", help="File, or folder for several inputs.  [default: NAME_x4.EXT]")
 @click.option("--denoise", is_flag=True, help="Regenerate the measured points too, instead of keeping them.")
 @click.option("--even", is_flag=True, help="Aim at one density everywhere, instead of following the scan's own.")
@@ -92,7 +116,7 @@ def _bytes(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
 @click.option("-q", "--quiet", is_flag=True, help="No progress bar and no summary.")
 @click.pass_context
 def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, quiet: bool, **flags: Any) -> None:
-    """Make point clouds dense. INPUT is files or a folder.
+    """Make point clouds dense. INPUT is files, folders or ROS bags.
 
     Measured points come first in the result, unchanged, and every field is carried.
 
@@ -101,20 +125,20 @@ def upsample(ctx: click.Context, inputs: tuple[Path, ...], output: str | None, q
       pcup upsample scan.ply                      writes scan_x4.ply
       pcup upsample scan.pcd -r 7 -o dense.ply    any ratio, any pair of formats
       pcup upsample scans/ -o dense/              a whole folder
-      pcup upsample part.xyz --points 100000 --even --denoise
+      pcup upsample site.laz --only-class 2 --spacing 0.25 --fill-holes 20
+      pcup upsample drive.mcap --topic /points --beams 64 -o dense.mcap
       pcup upsample huge.laz --memory 2G -o dense.laz
       pcup upsample tiles/ --mosaic -o dense/
     """
     from pcup.files.batch import check_files
     from pcup.files.request import Request
 
-    options = Options(**{field.name: flags.pop(field.name) for field in fields(Options)})
-    request, messages = Request(options, **flags), Messages(quiet)
+    request, messages = Request.of(flags), Messages(quiet)
     if files := check_files(inputs, output, request, messages):  # first, so that a bad path doesn't wait for PyTorch
         with without_garbage_collection():
-            from pcup.files.runs import upsample_files
+            from pcup.files.runs import run_files
             from pcup.geometry.jit import when_compiling
 
         with when_compiling(messages.compiling):
-            upsample_files(files, request, messages)
+            run_files(files, request, messages)
     ctx.exit(int(messages.has_failed))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pcup.errors import PcupError
+from pcup.evaluation.cores import cores
 from pcup.evaluation.metrics import checked_points
 from pcup.evaluation.midpoint import midpoints
 from pcup.evaluation.nearest import Tree
@@ -65,7 +66,7 @@ def hold_out(points: np.ndarray, methods: dict[str, Upsampler], ratio: float = 4
         gaps = output.distances(wanted)
         figures = {"gap": gaps.mean(), "gap_p95": np.percentile(gaps, 95), "gap_ratio": gaps.mean() / untouched}
         new = output.points[output.order[given.distances(output)[output.order] > 0]]
-        strays = scan.query(new, workers=-1)[0]
+        strays = scan.query(new, workers=cores())[0]
         if len(new):
             off_surface = _off_surface(new, scan, skip=0).mean()
             figures |= {"stray": strays.mean(), "stray_p95": np.percentile(strays, 95), "off_surface": off_surface}
@@ -82,7 +83,7 @@ def _off_surface(points: np.ndarray, scan: KDTree, skip: int) -> np.ndarray:
     distances = np.empty(len(points))
     for start in range(0, len(points), BLOCK):
         block = points[start : start + BLOCK]
-        reach, rows = scan.query(block, k=np.arange(FITTED) + 1 + skip, workers=-1)
+        reach, rows = scan.query(block, k=np.arange(FITTED) + 1 + skip, workers=cores())
         local = (np.concatenate([block[:, None], scan.data[rows]], axis=1) - block[:, None]) / reach[:, -1:, None]
         local -= local[:, 1:].mean(axis=1, keepdims=True)  # [B, 1 + FITTED, 3]: the point, then its neighbours
         axes = np.linalg.eigh(local[:, 1:].mT @ local[:, 1:])[1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
+from pcup.evaluation.cores import on_cores
 from pcup.evaluation.nearest import Tree
 from pcup.evaluation.uniformity import DISK_SHARES, uniformity
 from pcup.geometry.mesh import sample_poisson
@@ -51,6 +52,7 @@ def evaluate(
     threshold: float | None = None,
     uniformity: bool = False,
     seed: int = 0,
+    threads: int | None = None,
 ) -> dict[str, float]:
     """The figures that `pcup eval` prints for one cloud, by name.
 
@@ -58,8 +60,10 @@ def evaluate(
     mesh:       vertices and triangles of the true surface, for P2F and uniformity.
     units:      "paper" for the conventions of PU-GAN and PU-GCN, times 1,000; "world" for plain distances.
     threshold:  the F-score's distance, in the clouds' units. By default 1% of the ground truth's radius.
+    threads:    the most to search on. Distances to a mesh follow the environment variable IGL_NUM_THREADS instead.
     """
-    return measure(pred, gt, mesh, Settings(units, threshold, uniformity, seed)).figures
+    with on_cores(threads):
+        return measure(pred, gt, mesh, Settings(units, threshold, uniformity, seed)).figures
 
 
 def measure(

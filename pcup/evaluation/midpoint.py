@@ -5,6 +5,7 @@ import torch
 from scipy.spatial import KDTree
 
 from pcup.errors import PcupError
+from pcup.evaluation.cores import cores
 from pcup.geometry.fps import farthest
 
 NEIGHBOURS = 10
@@ -21,14 +22,14 @@ def midpoints(points: np.ndarray, count: int) -> np.ndarray:
     while len(points) < count:
         k = min(NEIGHBOURS, len(points) - 1)
         tree = KDTree(points)
-        reach, neighbours = tree.query(points, k=np.arange(k) + 2, workers=-1)
+        reach, neighbours = tree.query(points, k=np.arange(k) + 2, workers=cores())
         spacing = reach[:, -1] if spacing is None else spacing
         own = np.arange(len(points))[:, None]
         a, b = np.divmod(
             np.unique(np.minimum(own, neighbours) * len(points) + np.maximum(own, neighbours)), len(points)
         )
         candidates, first = np.unique((points[a] + points[b]) / 2, axis=0, return_index=True)  # on a grid, many meet
-        gaps = tree.query(candidates, workers=-1)[0] ** 2
+        gaps = tree.query(candidates, workers=cores())[0] ** 2
         between = (spacing[a] + spacing[b])[first] / 2
         wanted = min(count - len(points), (MOST_RATIO - 1) * len(points), int(np.count_nonzero(gaps)))
         if not wanted:

@@ -1,6 +1,6 @@
 """Which prediction belongs to which ground truth, by file name."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,9 +37,9 @@ def pair(preds: list[Path], gt: Path, mesh: Path | None = None) -> tuple[list[Sh
     truths, errors = _by_name(files_in(gt)), []
     found: dict[str, dict[Path, Path]] = defaultdict(dict)
     for pred in preds:
-        claims = defaultdict(list)
-        for file in files_in(pred):
-            name = _match(file.stem, truths) if pred.is_dir() or gt.is_dir() else gt.stem
+        claims, files = defaultdict(list), files_in(pred)
+        names = _matches([file.stem for file in files], truths) if pred.is_dir() or gt.is_dir() else [gt.stem]
+        for file, name in zip(files, names, strict=True):
             if name is None:
                 errors.append(f"{file}: no ground truth of that name in {gt}")
             else:
@@ -74,6 +74,28 @@ def _by_name(files: list[Path]) -> dict[str, list[Path]]:
     for file in files:
         names[file.stem].append(file)
     return dict(names)
+
+
+def _matches(stems: list[str], names: dict[str, list[Path]]) -> list[str | None]:
+    """The name that each stands for: its own, or one with another method's suffix, as in cow_4X or cow_out.
+
+    Where two names fit, the suffix that more files have decides. A bare number may mean another shape, as in chair_2,
+    unless it recurs.
+    """
+    exact = [_match(stem, names) for stem in stems]
+    free = names.keys() - set(exact)
+    readings = [
+        {} if name else {stem[at:]: stem[:at] for at, sign in enumerate(stem) if sign in "_-. " and stem[:at] in free}
+        for stem, name in zip(stems, exact, strict=True)
+    ]
+    uses = Counter(suffix for reading in readings for suffix in reading)
+
+    def clearest(reading: dict[str, str]) -> str | None:
+        most = max(map(uses.__getitem__, reading), default=0)
+        best = [suffix for suffix in reading if uses[suffix] == most]
+        return reading[best[0]] if len(best) == 1 and (most > 1 or not best[0][1:].isdigit()) else None
+
+    return [name or clearest(reading) for name, reading in zip(exact, readings, strict=True)]
 
 
 def _match(name: str, names: dict[str, list[Path]]) -> str | None:

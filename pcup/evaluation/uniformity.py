@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from pcup.errors import PcupError
 from pcup.evaluation import geodesic
+from pcup.evaluation.cores import cores
 from pcup.geometry.jit import kernel
 from pcup.geometry.mesh import sample_random, triangle_areas
 
@@ -26,7 +27,7 @@ def uniformity(points: np.ndarray, vertices: np.ndarray, triangles: np.ndarray, 
     _, faces, projected = igl.point_mesh_squared_distance(points - origin, *mesh)
     shares = np.array(DISK_SHARES)
     radii = np.sqrt(triangle_areas(*mesh).sum() * shares / np.pi)
-    gaps, neighbours = KDTree(projected).query(projected, k=list(range(1, min(12, len(points)) + 1)), workers=-1)
+    gaps, neighbours = KDTree(projected).query(projected, k=list(range(1, min(12, len(points)) + 1)), workers=cores())
 
     scores = np.full((DISKS, len(radii)), np.nan)
     for disk, distances in enumerate(geodesic.distances(surface, centres, (projected, faces), radii[-1])):

@@ -1,6 +1,8 @@
 """From the arguments to a batch of files that can be upsampled. A bad one doesn't stop the rest."""
 
-from collections.abc import Iterator, Sequence
+import filecmp
+import shutil
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,8 +11,13 @@ from pcup.errors import FAILURES, PcupError
 from pcup.files import budget, destinations
 from pcup.files.request import File, Listener, Request
 from pcup.io import check_writable, size_of
+from pcup.io.files import Size
+from pcup.io.ros import check_convertible
 from pcup.models.bundled import find_checkpoint
-from pcup.pipeline.options import DEFAULT_RATIO
+from pcup.runtime.atomic import replacing
+
+BAG_MESSAGE = Size(1 << 18, 48, 0)  # a sweep of 128 beams
+NOT_FOR_BAGS = ("normals", "confidence", "mosaic", "scheduler", "preview", "encoding", "columns", "crs")
 
 
 def check_files(inputs: Sequence[Path], output: str | None, request: Request, listener: Listener) -> list[File]:
@@ -23,9 +30,27 @@ def check_files(inputs: Sequence[Path], output: str | None, request: Request, li
         raise PcupError("--mosaic takes a folder or several files, and an output folder: -o OUT")
     if request.scheduler and find_spec("distributed") is None:
         raise PcupError("--scheduler needs pcup's 'cluster' extra: pip install 'dask[distributed]'")
-    options = request.options
-    tag = f"n{options.points}" if options.points else f"x{options.ratio or DEFAULT_RATIO:g}"
-    return _permitted(destinations.pair_up(inputs, output, tag), request, listener)
+    if request.skip_existing and request.force:
+        raise PcupError("--skip-existing keeps the outputs that exist, and --force replaces them; give one")
+    if request.mosaic and request.options.beams:
+        raise PcupError("--beams takes each sweep alone, so it doesn't go with --mosaic")
+    files, tables = destinations.pair_up(inputs, output, request)
+    sources = [file.source for file in files] + [label for file in files for label, _ in file.labels]
+    identities = {destinations.identity(path) for path in sources + [table for table, _ in tables] if path.exists()}
+    if request.preview:
+        if files[1:] or request.preview.suffix.lower() != ".png":
+            raise PcupError(f"{request.preview}: --preview takes one input, and writes a .png file")
+        destinations.check_free(request.preview, request.force, identities)
+    if request.skip_existing and not request.mosaic:  # a mosaic needs every input, and skips by its own record
+        is_done = [
+            file.destination.exists() and destinations.identity(file.destination) not in identities for file in files
+        ]
+        files = [file for file, done in zip(files, is_done, strict=True) if not done]
+        listener.skipped(sum(is_done))
+    for source, destination in tables:
+        with reporting(listener):
+            _copy(source, destination, request, identities)
+    return _permitted(files, request, identities, listener)
 
 
 @contextmanager
@@ -36,21 +61,39 @@ def reporting(listener: Listener) -> Iterator[None]:
         listener.failed(error)
 
 
-def _permitted(pairs: list[tuple[Path, Path]], request: Request, listener: Listener) -> list[File]:
+def _copy(source: Path, destination: Path, request: Request, inputs: Collection[object]) -> None:
+    if not (destination.is_file() and (request.skip_existing or filecmp.cmp(source, destination, shallow=False))):
+        destinations.check_free(destination, request.force, inputs)
+        if not source.is_file():
+            raise PcupError(f"{source}: not a regular file")
+        with source.open("rb") as table, replacing(destination, request.force) as copy:
+            shutil.copyfileobj(table, copy)
+
+
+def _permitted(given: list[File], request: Request, inputs: Collection[object], listener: Listener) -> list[File]:
     """The files that can be read, and whose results can be written without loss."""
-    inputs = {destinations.identity(source) for source, _ in pairs if source.exists()}
-    if request.preview:
-        if len(pairs) > 1 or request.preview.suffix.lower() != ".png":
-            raise PcupError(f"{request.preview}: --preview takes one input, and writes a .png file")
-        destinations.check_free(request.preview, request.force, inputs)
     force = request.force or request.mosaic  # a mosaic tells its own outputs from others later
     files: dict[object, File] = {}
-    for source, destination in pairs:
+    for file in given:
         with reporting(listener):
-            source.stat()
-            check_writable(destination, request.encoding)
-            destinations.check_free(destination, force, inputs)
-            if (place := destinations.identity(destination)) in files:
-                raise PcupError(f"{source}: {files[place].source} is already going to {destination}")
-            files[place] = File(source, destination, size_of(source))
+            file.source.stat()
+            _check_kind(file, request)
+            destinations.check_free(file.destination, force, inputs)
+            for _, destination in file.labels:  # a stopped run may have left them without their sweep
+                destinations.check_free(destination, force or request.skip_existing, inputs)
+            if (place := destinations.identity(file.destination)) in files:
+                raise PcupError(f"{file.source}: {files[place].source} is already going to {file.destination}")
+            files[place] = file._replace(size=BAG_MESSAGE if file.is_bag else size_of(file.source))
     return list(files.values())
+
+
+def _check_kind(file: File, request: Request) -> None:
+    if not file.is_bag:
+        if request.topic:
+            raise PcupError(f"{file.source}: --topic is for ROS bags")
+        check_writable(file.destination, request.encoding)
+        return
+    for name in NOT_FOR_BAGS:
+        if getattr(request, name, None) or getattr(request.options, name, None):
+            raise PcupError(f"{file.source}: --{name} doesn't apply to a bag")
+    check_convertible(file.source, file.destination)

@@ -16,27 +16,29 @@ THREAD = 300_000_000  # for the network and its region
 MEASURED_POINT = 500  # in an open tile: its neighbours, links and place in the trees, and its part of the halo
 OUTPUT_POINT = 64  # while the format converts it
 LEAST_MEMORY = 1 << 30
+SMALL_FILE = 100_000_000  # in memory, up to which files run side by side
 
 
 def default_memory() -> int:
     return max(LEAST_MEMORY, available_memory() // 2)
 
 
-def output_points(request: Request, given: int) -> int:
-    return request.options.points or round(given * (request.options.ratio or DEFAULT_RATIO))
+def output_points(request: Request, file: File) -> int:
+    """A guess for a spacing or a density, until planning has found it."""
+    options = request.options
+    ratio = max(2, options.beams / 16) if options.beams else options.ratio or DEFAULT_RATIO
+    return file.output_points or options.points or round(file.size.points * ratio)
 
 
 def held_in_memory(request: Request, file: File) -> int:
     """Bytes of the input, its sorted copy and the output."""
     points, row, reading, _ = file.size
-    return max(
-        points * row + reading, 2 * points * row + output_points(request, points) * (row + max(row, OUTPUT_POINT))
-    )
+    return max(points * row + reading, 2 * points * row + output_points(request, file) * (row + max(row, OUTPUT_POINT)))
 
 
 def held_by_thread(request: Request, file: File) -> int:
     points, row = file.size[:2]
-    new = min(output_points(request, points), limits.TILE_QUOTA)
+    new = min(output_points(request, file), limits.TILE_QUOTA)
     return THREAD + min(points, limits.TILE_POINTS) * (row + MEASURED_POINT) + new * row
 
 
@@ -56,6 +58,8 @@ def fits_in_memory(request: Request, file: File, memory: int) -> bool:
 def streaming_obstacle(request: Request, file: File, memory: int) -> str | None:
     if request.options.normals:
         return "--normals can't stream, since it orients the whole cloud at once"
+    if request.options.beams or file.labels:
+        return f"a sweep with {'labels' if file.labels else '--beams'} can't stream"
     if not format_of(file.destination).streams:
         return f"{file.destination.suffix} output can't stream; use .laz, .ply, .pcd or text"
     if LIBRARIES + file.size.unsplit > memory:

@@ -30,15 +30,18 @@ class Record(NamedTuple):
     def unfinished(self, files: list[File], key: str, force: bool) -> set[File]:
         """The files whose outputs the run `key` has yet to make. Raises if that would cost another file."""
         existing = [file for file in files if file.destination.exists()]
-        finished = {f for f in existing if self.outputs.get(f.destination.name) == [key, *stamp(f.destination)]}
+        finished = {f for f in existing if self.outputs.get(self._name(f.destination)) == [key, *stamp(f.destination)]}
         if not force and (others := [file.destination for file in existing if file not in finished]):
             destination = others[0]
-            cause = ", and is not from these inputs and options" * (destination.name in self.outputs)
+            cause = ", and is not from these inputs and options" * (self._name(destination) in self.outputs)
             raise PcupError(f"{destination}: already exists{cause}; use --force to replace it")
         return set(files) - finished
 
+    def _name(self, destination: Path) -> str:
+        return destination.relative_to(self.path.parent).as_posix()
+
     def enter(self, destination: Path, staged: Path, key: str) -> None:
         """Before the file moves to its place, which keeps its stamp: no output is ever there without its entry."""
-        self.outputs[destination.name] = [key, *stamp(staged)]
+        self.outputs[self._name(destination)] = [key, *stamp(staged)]
         with replacing(self.path) as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION, "outputs": self.outputs}).encode())

@@ -28,7 +28,7 @@ OUTPUT_FACTORS = {"ascii": 2.5, "binary_compressed": 0.4}  # of a point's bytes 
 
 
 def upsample_streamed(files: list[File], run: Run, executor: Executor) -> None:
-    """Treats the files, whose destinations share a folder, as one cloud."""
+    """Treats the files as one cloud."""
     request, model, listener, progress = run
 
     def for_each(task: Callable[[File], object], some: Sequence[File]) -> dict:
@@ -39,7 +39,9 @@ def upsample_streamed(files: list[File], run: Run, executor: Executor) -> None:
                 results[file] = outcome.result()
         return results
 
-    started, output = time.perf_counter(), files[0].destination.parent if request.mosaic else files[0].destination
+    started, output = time.perf_counter(), files[0].destination
+    if request.mosaic:
+        output = Path(os.path.commonpath([file.destination.parent for file in files]))
     folder = output.resolve() / MOSAIC_SCRATCH if request.mosaic else scratch_beside(output)
     with locked_scratch(folder, output) as scratch:
         digests: dict[File, Digest] = for_each(lambda file: digest_of(file.source), files)
@@ -58,9 +60,17 @@ def upsample_streamed(files: list[File], run: Run, executor: Executor) -> None:
         if not wanted:
             return
         _check_one_system(scans)
-        _check_space(request, {file: scans[file] for file in scans if file in wanted}, scratch.finished_bytes())
+
+        def approve(count: int) -> None:
+            ratio = count / sum(len(scan.valid) for scan in scans.values())
+            _check_space(
+                request, {file: scans[file] for file in scans if file in wanted}, ratio, scratch.finished_bytes()
+            )
+            if request.options.wanted_density:
+                listener.planned(str(output if request.mosaic else files[0].source), count)
+
         skip = {scan for file, scan in scans.items() if file not in wanted}
-        clouds = upsample(list(scans.values()), model, request.options, executor, store, progress, skip)
+        clouds = upsample(list(scans.values()), model, request.options, executor, store, approve, progress, skip)
         ordered = [file for file in scans if file in wanted]
         staging = partial(attempt, partial(_stage, request, scratch.temporary))
         for file, outcome in zip(ordered, executor.map(staging, zip(ordered, clouds, strict=True)), strict=True):
@@ -95,10 +105,9 @@ def _stage(request: Request, folder: Path, item: tuple[File, Dense]) -> tuple[Pa
     return staged, dense.summary, dense.tile_files
 
 
-def _check_space(request: Request, scans: dict[File, Scan], finished: int) -> None:
+def _check_space(request: Request, scans: dict[File, Scan], ratio: float, finished: int) -> None:
     """For the sorted inputs, the outputs, and the new points of the largest file, which go once it is written."""
-    valid, buckets, outputs, new = sum(len(scan.valid) for scan in scans.values()), 0, 0.0, 0.0
-    ratio = budget.output_points(request, valid) / valid
+    buckets, outputs, new = 0, 0.0, 0.0
     for file, scan in scans.items():
         size = len(scan.valid) * row_bytes(scan.valid)
         factor = OUTPUT_FACTORS.get(request.encoding or format_of(file.destination).encodings[0], 1.0)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from pcup.errors import FAILURES, errors_prefixed
+from pcup.errors import FAILURES, PcupError
 from pcup.files import budget
 from pcup.files.request import File, Listener, Request
 from pcup.io import note_left_out, read_lazily, write_into
+from pcup.io.formats import format_of
+from pcup.io.labels import label_fields, read_labels, write_labels
 from pcup.io.lazy import LazyCloud
 from pcup.pipeline.assemble import Dense
 from pcup.pipeline.executor import Threads
@@ -49,14 +51,27 @@ def attempt(task: Callable[[T], Any], item: T) -> Outcome:
         return Outcome(None, error)
 
 
-def upsample_in_memory(request: Request, model: Model, progress: Progress | None, file: File) -> str:
+class Outgrown(PcupError):
+    """A spacing or a density takes more memory than was allowed for. The argument is the file, with its count."""
+
+
+def upsample_in_memory(request: Request, model: Model, watcher: Run | None, file: File) -> str:
     """Returns the summary."""
-    scan = read_scan(request, Store(), file)
-    least = LEAST_BYTES_A_POINT.get(file.destination.suffix.lower(), 12)
-    with errors_prefixed(file.source):
-        count = request.options.output_count(len(scan.valid), scan.chosen)
-    budget.check_space(file.destination, count * least)
-    (dense,) = upsample([scan], model, request.options, Threads(), Store(), progress)
+
+    def approve(count: int) -> None:
+        if request.options.wanted_density:
+            known = file._replace(output_points=count)
+            if budget.held_in_memory(request, known) > max(budget.SMALL_FILE, budget.held_in_memory(request, file)):
+                raise Outgrown(known)
+        budget.check_space(file.destination, count * LEAST_BYTES_A_POINT.get(file.destination.suffix.lower(), 12))
+        if watcher and request.options.wanted_density:
+            watcher.listener.planned(str(file.source), count)
+
+    scan, progress = read_scan(request, Store(), file), watcher.progress if watcher else None
+    (dense,) = upsample([scan], model, request.options, Threads(), Store(), approve, progress)
+    for source, destination in file.labels:  # first, so that a sweep that is there has its labels
+        with replacing(destination, request.force or request.skip_existing) as stand_in:
+            write_labels(stand_in, source, {name: dense.cloud.fields.pop(name) for name in label_fields(source)})
     with replacing(file.destination, request.force) as stand_in:
         write_dense(request, file, dense, stand_in)
     draw_preview(request, dense)
@@ -67,11 +82,14 @@ def read_scan(request: Request, store: Store, file: File) -> Scan:
     cloud = read_lazily(file.source, store.folder, request.columns, request.crs)
     if store.folder and not isinstance(cloud, LazyCloud):  # a format that is read whole
         cloud = store.keep(cloud)
+    for source, _ in file.labels:
+        cloud.fields |= read_labels(source, len(cloud))
     return select_rows(cloud, request.options, store, str(file.source))
 
 
 def write_dense(request: Request, file: File, dense: Dense, stand_in: BinaryIO) -> None:
-    note_left_out(file.destination, write_into(stand_in, file.destination, dense.cloud, request.encoding))
+    cloud = dense.organised() if format_of(file.destination).holds_grid else dense.cloud
+    note_left_out(file.destination, write_into(stand_in, file.destination, cloud, request.encoding))
 
 
 def draw_preview(request: Request, dense: Dense) -> None:

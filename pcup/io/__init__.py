@@ -120,4 +120,5 @@ def can_read(path: str | PathLike[str]) -> bool:
 def output_suffix(path: str | PathLike[str]) -> str:
     """The extension for the upsampled copy of a file: its own, or .ply where pcup only reads the format."""
     suffix = Path(path).suffix
-    return suffix if can_read(path) and FORMATS[suffix.lower()].encodings else ".ply"
+    is_writable = can_read(path) and FORMATS[suffix.lower()].encodings and Path(path).stem.lower() != "points3d"
+    return suffix if is_writable else ".ply"

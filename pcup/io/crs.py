@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # GeoTIFF keys, and its codes for units of length.
 _MODEL, _GEOGRAPHIC, _PROJECTED, _XY_UNIT, _VERTICAL, _Z_UNIT = 1024, 2048, 3072, 3076, 4096, 4099
 _METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
+_UNIT_NAMES = dict(zip(("metre", "foot", "US survey foot"), _METRES.values(), strict=True))
 _EPSG_CODES = range(1024, 32767)
 _KEYS = ("crs", "vertical_crs", "xy_unit", "z_unit")
 _MARGIN = 2.0  # degrees by which a survey may overstep its projection's area of use
@@ -144,6 +145,26 @@ def horizontal_unit(metadata: dict[str, Any]) -> float | None:
     if crs is not None and crs.is_geographic:
         return None
     return metadata.get("xy_unit") or (crs.axis_info[0].unit_conversion_factor if crs and crs.axis_info else None)
+
+
+def describe_crs(metadata: dict[str, Any]) -> dict[str, str | None] | None:
+    """The system's name and code, and the units of its axes, as far as the file states them."""
+    if not any(metadata.get(key) for key in _KEYS):
+        return None
+    crs, vertical = parsed(metadata.get("crs")), parsed(metadata.get("vertical_crs"))
+    code = crs.to_authority() if crs else None
+    is_angular = crs is not None and crs.is_geographic
+    return {
+        "name": " + ".join(system.name for system in (crs, vertical) if system) or None,
+        "code": ":".join(code) if code else None,
+        "xy_unit": crs.axis_info[0].unit_name if crs and is_angular else _unit_name(horizontal_unit(metadata)),
+        "z_unit": _unit_name(metadata.get("z_unit") or _z_unit(crs) or _z_unit(vertical)),
+    }
+
+
+def _unit_name(metres: float | None) -> str | None:
+    names = (name for name, length in _UNIT_NAMES.items() if metres and abs(length / metres - 1) < 1e-7)
+    return next(names, f"{metres:g} m" if metres else None)
 
 
 def _seem_degrees(xyz: np.ndarray) -> bool:

@@ -16,7 +16,7 @@ MAX_HEADER_BYTES = 1 << 20
 MAX_COLUMNS = 4096
 MAX_LINE_BYTES = 1 << 24
 BLOCK_BYTES = 1 << 20  # read at a time
-RESULT_TAG = re.compile(r"_(x\d+(\.\d+)?|n\d+)$")  # what `pcup upsample` adds to a name
+RESULT_TAG = re.compile(r"_(x|n|spacing|density|beams)\d+(\.\d+)?(e[-+]\d+)?$")  # what `pcup upsample` adds to a name
 
 # Bytes that aren't UTF-8, such as a Latin-1 comment, pass through unchanged.
 UNDECODABLE = "surrogateescape"

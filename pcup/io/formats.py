@@ -15,6 +15,7 @@ class Format:
     encodings: tuple[str, ...] = ()  # the default first; none where pcup only reads the format
     streams: bool = True  # whether it writes lazy columns
     holds_crs: bool = False
+    holds_grid: bool = False  # whether it keeps a cloud organised
     extra: tuple[str, str] | None = None  # the optional package that it needs, and the extra that installs it
 
     # For a module without size(Source) -> Size: the fewest bytes that a point takes in the file, and the bytes of
@@ -27,11 +28,12 @@ class Format:
 
 
 _TEXT = Format("text", ("ascii",))
+_COLMAP = Format("colmap", least_row=51, reading=3)
 _SCENE = Format("mesh.scene", least_row=24, reading=10)
 
 FORMATS = {
     ".ply": Format("ply", ("binary", "binary_big_endian", "ascii")),
-    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii")),
+    ".pcd": Format("pcd", ("binary", "binary_compressed", "ascii"), holds_grid=True),
     ".xyz": _TEXT,
     ".txt": _TEXT,
     ".asc": _TEXT,
@@ -51,7 +53,7 @@ FORMATS = {
 
 
 def format_of(path: Path) -> Format:
-    found = FORMATS.get(path.suffix.lower())
+    found = _COLMAP if path.name.lower() == "points3d.bin" else FORMATS.get(path.suffix.lower())
     if found is None:
         problem = f"unknown extension {path.suffix!r}" if path.suffix else "no extension"
         raise FormatError(f"{problem}; pcup knows {' '.join(FORMATS)}")

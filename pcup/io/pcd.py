@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcup.cloud import NORMAL, SYNTHETIC, Cloud
+from pcup.cloud import NORMAL, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, from_named, measured_rows, numeric_only
 from pcup.io.files import MAX_COLUMNS, FormatError, Size, Source, Target, shown, warn, whole_number
@@ -169,7 +169,7 @@ def write(target: Target, cloud: Cloud) -> None:
     bases = [axis_type] * 3 + [values.dtype for values in fields.values()]
     types = [np.dtype((base.newbyteorder("<"), values.shape[1:])) for base, values in zip(bases, columns, strict=True)]
     width, height = cloud.metadata.get("grid", (0, 0))
-    if width * height != len(cloud) or not len(cloud) or SYNTHETIC in cloud.fields:
+    if width * height != len(cloud) or not len(cloud):
         width, height = len(cloud), 1
     viewpoint = (np.format_float_positional(value, trim="-") for value in cloud.metadata.get("viewpoint", _IDENTITY))
     target.write_lines(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcup.cloud import Cloud
+from pcup.cloud import RING, Cloud
 from pcup.io.columns import Columns, bare_columns, from_columns, intensity_name, numeric_only
 from pcup.io.files import FormatError, Source, Target, warn
 from pcup.io.lazy import constant, mapped
@@ -86,6 +86,8 @@ def write(target: Target, cloud: Cloud) -> None:
     columns = numeric_only(bare_columns(cloud), target.left_out)
     if cloud.metadata.get("format") != "raw":
         columns = _sweep_columns(columns, target)
+    elif cloud.metadata.get("has_added_ring"):  # a data set's loader counts on its number of columns
+        columns.pop(RING, None)
     if rounded := [name for name, values in columns.items() if not fits(values, _FLOAT)]:
         warn(target.path, f"rounded to float32, the only type that {target.path.suffix} holds: {', '.join(rounded)}")
     write_records(target.file, list(columns.values()), [_FLOAT] * len(columns))

@@ -9,6 +9,8 @@ import numpy as np
 from pcup.cloud import NORMAL, SYNTHETIC, Cloud
 from pcup.geometry.normals import oriented_normals
 from pcup.io.lazy import Lazy, cloud_of, constant, joined
+from pcup.pipeline.beams import COLUMN
+from pcup.pipeline.grid import one_for_each_cell, organised
 from pcup.pipeline.options import Options
 from pcup.pipeline.select import Scan, in_brackets
 from pcup.pipeline.steps.depth import find_levels
@@ -25,9 +27,16 @@ class Dense(NamedTuple):
     cloud: Cloud
     summary: str
     tile_files: list[Path]  # which hold the new points, if the cloud is lazy
+    cells: np.ndarray | None = None  # each point's place in the grid, where an organised sweep has new beams
+
+    def organised(self) -> Cloud:
+        """With a row for every ray, if the input had that."""
+        return self.cloud if self.cells is None else organised(self.cloud, self.cells, self.scan)
 
 
 def assemble(scan: Scan, new: Sequence[NewPoints], duplicates: int, options: Options) -> Dense:
+    if scan.in_holes and not options.denoise:
+        new = [NewPoints(scan.in_holes, 0), *new]
     kept, count = scan.kept, sum(len(part.cloud) for part in new)
 
     def column(first: Any, rest: list[Any]) -> Any:
@@ -45,6 +54,8 @@ def assemble(scan: Scan, new: Sequence[NewPoints], duplicates: int, options: Opt
         for name, values in (kept.fields | {SYNTHETIC: marker}).items()
     }
     cloud = cloud_of(column(kept.xyz, [part.cloud.xyz for part in new]), fields, kept.metadata)
+    cloud.metadata.pop("grid", None)
+    cloud, cells = one_for_each_cell(cloud, scan) if COLUMN in fields else (cloud, None)
     if options.max_gap:
         cloud.metadata["largest_shift"] = tuple(ROUNDING_SHARE * options.max_gap * scan.scale[2] / scan.scale)
     if options.normals and not _has_normals(scan.valid):
@@ -52,8 +63,9 @@ def assemble(scan: Scan, new: Sequence[NewPoints], duplicates: int, options: Opt
         cloud.fields |= dict(zip(NORMAL, np.ascontiguousarray(normals.T), strict=True))
     remarks = scan.remarks | {"duplicates": duplicates, "isolated": sum(part.isolated for part in new)}
     summary = f"{len(scan.valid):,} -> {len(cloud):,} points{in_brackets(remarks)}"
+    summary += f", {len(scan.beams.measured)} -> {scan.beams.total} beams" if scan.beams else ""
     summary += f", sensor {scan.sensor}" if scan.sensor else ""
-    return Dense(scan, cloud, summary, [part.path for part in new if part.path])
+    return Dense(scan, cloud, summary, [part.path for part in new if part.path], cells)
 
 
 def _normals(scan: Scan, xyz: np.ndarray) -> np.ndarray:

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from pcup.cloud import CONFIDENCE, Cloud
+from pcup.cloud import CONFIDENCE, RING, Cloud
 from pcup.errors import PcupError, errors_prefixed
 from pcup.io.crs import Frame, metric_frame
 from pcup.io.lazy import bounds_of, cloud_of, count_of, every, mapped
 from pcup.io.validity import find_valid
+from pcup.pipeline.beams import Beams, with_beams
 from pcup.pipeline.fields import Treatment, choose_treatments
 from pcup.pipeline.options import Options
+from pcup.pipeline.rings import find_rings
 from pcup.pipeline.sensor import Sensor, find_sensor
 from pcup.pipeline.tiles.store import Store
 
 LAS_CLASS_FIELDS = ("classification", "scalar_classification")
 CLASS_FIELDS = (*LAS_CLASS_FIELDS, "class", "label")  # in the last two, a number may mean anything
-RING_FIELDS = ("ring", "scalar_ring", "laser_id", "laser_number")
+RING_FIELDS = (RING, "scalar_ring", "laser_id", "laser_number")
 LAS_GROUND, LAS_NOISE = 2, (7, 18)
 LEAST_LAYER = 32  # points: fewer don't fill one neighbourhood, and joining them up would invent a surface
 FRAME_SAMPLE = 1 << 16
@@ -40,6 +42,8 @@ class Scan:
     scale: np.ndarray  # [3] about what the frame does to each axis, which is enough to tell near from far
     sensor: Sensor | None  # if it is one sensor's view
     remarks: dict[str, int]  # counts of rows, for the summary
+    beams: Beams | None = None  # where new ones are wanted
+    in_holes: Cloud | None = None  # new points that close holes. They are in the layers too
 
     @property
     def source_count(self) -> int:
@@ -56,12 +60,18 @@ def select_rows(cloud: Cloud, options: Options, store: Store, name: str = "") ->
         if options.confidence and CONFIDENCE not in valid.fields:
             sure = mapped(lambda part: np.ones(len(part), np.float32), valid.xyz)
             valid = cloud_of(valid.xyz, valid.fields | {CONFIDENCE: sure}, valid.metadata)
+        bounds = bounds_of(valid.xyz)
+        frame, beams = frame_of(valid, bounds), None
+        sensor = sensor_of(valid, frame, options.sensor)
+        if options.beams:
+            rings = find_rings(valid, is_valid, field := field_name(valid, RING_FIELDS), sensor, frame)
+            (valid, beams), sensor = with_beams(valid, rings, field, options.beams), rings.sensor
         is_chosen = _chosen_rows(valid, options)
-        masks = _layer_rows(valid, mapped(np.greater, is_chosen, _excluded_rows(valid, options)))
+        is_source = mapped(np.greater, is_chosen, _excluded_rows(valid, options))
+        masks = {False: is_source} if beams else _layer_rows(valid, is_source)
         is_kept = mapped(lambda *parts: ~np.logical_or.reduce(parts), *masks.values())
-        treatments, bounds = choose_treatments(valid, options.blend, options.copy), bounds_of(valid.xyz)
-        frame = frame_of(valid, bounds)
-    sources = cloud_of(valid.xyz, {field: valid.fields[field] for field in treatments})
+        treatments = choose_treatments(valid, options.blend, options.copy)
+    sources = cloud_of(valid.xyz, {name: valid.fields[name] for name in treatments})
     return Scan(
         name,
         valid,
@@ -71,8 +81,9 @@ def select_rows(cloud: Cloud, options: Options, store: Store, name: str = "") ->
         treatments,
         frame,
         _scale(frame, bounds),
-        sensor_of(valid, frame, options.sensor),
+        sensor,
         remarks | {"of excluded classes": count_of(is_kept)},
+        beams,
     )
 
 
@@ -101,10 +112,15 @@ def _selected(cloud: Cloud, mask: Any) -> Cloud:
     return cloud if count_of(mask) == len(cloud) else cloud.select(mask)
 
 
+def field_name(cloud: Cloud, names: Sequence[str]) -> str | None:
+    """The cloud's own spelling of the first of these fields that it has."""
+    spelled = {name.lower(): name for name, values in cloud.fields.items() if values.ndim == 1}
+    return next((spelled[name] for name in names if name in spelled), None)
+
+
 def _field(cloud: Cloud, *names: str) -> Any:
-    """The first of these fields that the cloud has, or None."""
-    named = {name.lower(): values for name, values in cloud.fields.items() if values.ndim == 1}
-    return next((named[name] for name in names if name in named), None)
+    name = field_name(cloud, names)
+    return name and cloud.fields[name]
 
 
 def _all_rows(cloud: Cloud, value: bool) -> Any:

@@ -31,8 +31,12 @@ class Sensor(NamedTuple):
     evidence: str
     cones: Cones | None = None
 
+    @property
+    def place(self) -> str:
+        return ",".join(f"{round(value, 7) + 0:.10g}" for value in self.position)
+
     def __str__(self) -> str:
-        return f"at {','.join(f'{round(value, 7) + 0:.10g}' for value in self.position)} ({self.evidence})"
+        return f"at {self.place} ({self.evidence})"
 
     def in_metres(self, frame: Frame | None) -> np.ndarray:
         return frame.to_metric(self.position[None])[0] if frame else self.position
@@ -59,7 +63,7 @@ def _at_origin(xyz: Any, rings: Any, is_organised: bool) -> Sensor | None:
     points = _sample(xyz)
     ranges = np.linalg.norm(points, axis=1)
     if _is_deep(ranges) and _repeating(points[:, 2] / ranges, ranges) > 0.8:  # two merged sweeps have about half
-        return Sensor(np.zeros(3), "elevations on cones", _cones(points, rings, UP))
+        return Sensor(np.zeros(3), "elevations on cones", find_cones(points, rings, UP))
     for depth, *across in (np.roll(points.T, shift, 0) for shift in range(3)):
         is_in_front = depth.min() > 0 or depth.max() < 0
         if is_in_front and all(_on_pixels(side / depth, depth) for side in across):
@@ -126,10 +130,10 @@ def _from_cones(xyz: Any, rings: Any, frame: Frame | None) -> Sensor | None:
     apex, axis = fit
     position = frame.from_metric(apex[None])[0] if frame else apex.round(3 - int(np.log10(cell)))
     evidence = "elevations on cones" if rings is None else "cones of the ring field"
-    return Sensor(position, evidence, _cones(sample - apex, rings, axis))
+    return Sensor(position, evidence, find_cones(sample - apex, rings, axis))
 
 
-def _cones(offsets: np.ndarray, rings: Any, axis: np.ndarray) -> Cones:
+def find_cones(offsets: np.ndarray, rings: Any, axis: np.ndarray) -> Cones:
     """From the sample's points, relative to the sensor."""
     angles = elevations(offsets, axis)
     if rings is None:

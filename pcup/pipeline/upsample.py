@@ -15,7 +15,8 @@ from pcup.pipeline.executor import Executor
 from pcup.pipeline.model import Model
 from pcup.pipeline.options import Options
 from pcup.pipeline.select import Scan
-from pcup.pipeline.tiles.plan import Place, Plan, plan_tiles
+from pcup.pipeline.tiles.holes import close_holes
+from pcup.pipeline.tiles.plan import Approval, Place, Plan, plan_tiles
 from pcup.pipeline.tiles.store import NewPoints, Store
 
 Progress = Callable[[float], None]  # takes the finished share of the work
@@ -27,12 +28,15 @@ def upsample(
     options: Options,
     executor: Executor,
     store: Store,
+    approve: Approval,
     progress: Progress | None = None,
     skip: Collection[Scan] = (),
 ) -> Iterator[Dense]:
     """Each scan's dense cloud, as soon as it is ready. The scans are one surface; those in `skip` only lend halos."""
-    plan = plan_tiles(scans, model, options, executor, store)
     wanted = [number for number, scan in enumerate(scans) if scan not in skip]
+    if options.fill_holes:
+        scans = close_holes(scans, options, executor, store)
+    plan = plan_tiles(scans, model, options, executor, store, approve)
     places = [place for number in wanted for place in plan.places[number]]
     meter = _Meter(progress, sum(place.quota for place in places))
     results = executor.map(partial(_fill, plan, model, options, store, None if executor.is_remote else meter), places)
@@ -44,8 +48,9 @@ def upsample(
 
 def _fill(plan: Plan, model: Model, options: Options, store: Store, meter: "_Meter | None", place: Place) -> NewPoints:
     def make() -> NewPoints:
+        study = plan.study(place, model, options)
         with errors_prefixed(bucket.scan.name):
-            return densify(plan.load(place), model, options, lambda count: meter.add(place, count) if meter else None)
+            return densify(study, place.quota, model, lambda count: meter.add(place, count) if meter else None)
 
     bucket = plan.buckets[place.bucket]
     return store.new_points("-".join(map(str, place)), place.quota, bucket.cloud, make)

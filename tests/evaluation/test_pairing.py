@@ -33,6 +33,21 @@ def test_names_with_dots_tags_and_common_beginnings(folder):
     assert paired(shapes) == expected and not errors
 
 
+def test_other_methods_suffixes(folder):
+    truths = folder("gt", "cow.off", "chair.off", "chair_2.off")
+    for number, suffix in enumerate(["_4X", "_out", "-dense", "_8192", ".pred"]):
+        expected = {f"{name}{suffix}.xyz": f"{name}.off" for name in ("cow", "chair", "chair_2")}
+        shapes, errors = pair([folder(str(number), *expected)], truths)
+        assert paired(shapes) == expected and not errors
+
+
+def test_a_suffix_that_leaves_doubt_pairs_nothing(folder):
+    truths = folder("gt", "cow.off", "chair.off", "chair_b.off")
+    shapes, errors = pair([folder("pred", "cow_in.xyz", "cow_up.xyz", "chair_b_out.xyz", "cowboy.xyz")], truths)
+    assert not paired(shapes)
+    assert sum("more than one prediction" in error for error in errors) == 1
+
+
 def test_leftovers_on_both_sides_are_named(folder):
     shapes, errors = pair([folder("pred", "cow.xyz", "chair_2.xyz")], folder("gt", "cow.off", "chair.off"))
     assert paired(shapes) == {"cow.xyz": "cow.off"} and len(shapes) == 2

@@ -19,12 +19,12 @@ def grown(monkeypatch):
         def stop_after(self, count):
             self.limit = len(self) + count
 
-    def grow(tile, *rest):
+    def grow(study, quota, *rest):
         if len(log) == log.limit:
             log.limit = None
             raise KeyboardInterrupt
-        log.append(tile.quota)
-        return densify(tile, *rest)
+        log.append(quota)
+        return densify(study, quota, *rest)
 
     log = Log()
     monkeypatch.setattr("pcup.pipeline.upsample.densify", grow)

@@ -231,7 +231,7 @@ def test_a_high_ratio_makes_tiles_smaller(upsample, monkeypatch):
     monkeypatch.setattr(pipeline, "densify", densify)
     pcup.write("a.ply", terrain(2000))
     upsample("a.ply -r 12", tile=2000)
-    quotas = [call.args[0].quota for call in densify.call_args_list]
+    quotas = [call.args[1] for call in densify.call_args_list]
     assert sum(quotas) == 22_000 and max(quotas) <= 6000
 
 

@@ -78,12 +78,14 @@ def test_confidence_is_written_and_obeys_its_threshold(tmp_path, suffix):
     assert (sure[: len(xyz)] == 1).all() and 0.9 <= np.quantile(sure[len(xyz) :], 0.001) < 0.95
 
 
-def test_asking_for_confidence_moves_no_point_and_a_second_run_keeps_it():
+def test_asking_for_confidence_moves_no_point_and_a_second_run_is_no_surer_than_its_sources():
     first = pcup.upsample(pcup.Cloud(sphere(300)), confidence=True)
     np.testing.assert_array_equal(first.xyz, pcup.upsample(sphere(300)))
-    first.fields["pcup_confidence"][:] = 0.25
-    again = pcup.upsample(first, 2).fields["pcup_confidence"]
-    assert (again[:1200] == 0.25).all() and again[1200:].min() > 0.65
+    first.fields["pcup_confidence"][:] = np.where(first.xyz[:, 2] > 0, 0.25, 1)
+    again = pcup.upsample(first, 2)
+    sure, heights = again.fields["pcup_confidence"], again.xyz[:, 2]
+    assert np.array_equal(sure[:1200], first.fields["pcup_confidence"])
+    assert (sure[heights > 0.2] == 0.25).all() and sure[heights < -0.2].min() > 0.65
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 
-from pcup.cloud import Cloud
+from pcup.cloud import NORMAL, Cloud
 from pcup.io import colour
 from pcup.io.columns import Columns, flattened, from_named, numeric_only
 from pcup.io.files import FormatError, Size, Source, Target, warn
@@ -82,6 +82,8 @@ def _cloud(source: Source, header: Header, found: dict[str, Values]) -> Cloud:
 def write(target: Target, cloud: Cloud) -> None:
     # A PLY file keeps the colour type that its owner's tools chose.
     fields = cloud.fields if cloud.metadata.get("colour_as_stored") else colour.for_viewers(cloud.fields)
+    if cloud.metadata.get("is_from_colmap"):  # the original splatting trainer refuses a file without normals
+        fields = dict.fromkeys(NORMAL, mapped(lambda part: np.zeros(len(part), np.float32), cloud.xyz)) | fields
     columns = _storable(numeric_only(flattened(cloud_of(cloud.xyz, fields)), target.left_out), target)
     types = [coordinate_type(cloud.xyz)] * 3 + [values.dtype for values in list(columns.values())[3:]]
     header = ["ply", f"format {ENCODINGS[target.encoding]} 1.0"]

@@ -3,8 +3,9 @@
 import re
 
 from pcup.cloud import Cloud
+from pcup.io import colmap
 from pcup.io.files import UNDECODABLE, FormatError, Size, Source
-from pcup.io.text import colmap, esri_grid, table
+from pcup.io.text import esri_grid, table
 from pcup.io.text.writer import write
 
 __all__ = ["read", "size", "write"]
@@ -20,7 +21,7 @@ def read(source: Source) -> Cloud:
         return esri_grid.read(source)
     if any(map(_RASTER.match, head[:20])):
         raise FormatError("a grid of heights, but not in Esri's ASCII layout; save it as that, or as rows of x y z")
-    return colmap.read(source) if colmap.is_colmap(source, head) else table.read(source)
+    return colmap.read_text(source) if colmap.is_colmap(source, head) else table.read(source)
 
 
 def size(source: Source) -> Size:

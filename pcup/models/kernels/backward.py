@@ -51,7 +51,12 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
 
 
 def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
-    return _ChildEdges.apply(children, graph, index) if applies(children) else local.child_edges(children, graph, index)
+    is_fixed = not graph.frame.requires_grad  # the kernel gives a gradient for the children alone
+    return (
+        _ChildEdges.apply(children, graph, index)
+        if applies(children) and is_fixed
+        else local.child_edges(children, graph, index)
+    )
 
 
 def _floats(tensor: Tensor) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Giving new points their fields, from the measured points on the same piece of surface."""
 
+from collections.abc import Callable
+
 import numpy as np
 from torch import Tensor
 
-from pcup.cloud import NORMAL, Cloud
+from pcup.cloud import CONFIDENCE, NORMAL, Cloud
 from pcup.geometry.jit import inlined, kernel
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import NEIGHBOURS, Surface
@@ -16,41 +18,74 @@ HEIGHT_COST = 9.0  # in choosing the anchor, height above a point's tangent plan
 STEEPEST = 0.25  # sine of the angle out of the anchor's plane at which a source's weight ends
 LONGEST = 1.1  # distance from the anchor, in spacings, at which a source lies across a gap
 
-Fields = dict[str, np.ndarray]
+# From a table of the measured points' values, the new points' values and the row that each relies on most.
+Mix = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def with_fields(new: Tensor, surface: Surface, measured: Cloud, treatments: dict[str, Treatment]) -> Cloud:
     """The points `new` with their fields, given the `measured` points of the surface with theirs."""
     if not treatments:
         return Cloud(new.numpy())
-    blended = {name: treatment for name, treatment in treatments.items() if treatment.kind != COPIED}
-    nearest = Tree(surface.points).nearest(new, min(SOURCES if blended else 1, len(surface.points)))[0].numpy()
-    fields = {name: values.take(nearest[:, 0], 0) for name, values in measured.fields.items() if name not in blended}
+    is_blending = any(treatment.kind != COPIED for treatment in treatments.values())
+    nearest = Tree(surface.points).nearest(new, min(SOURCES if is_blending else 1, len(surface.points)))[0].numpy()
+
+    def mix(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        planes = facing = np.zeros((len(table), 3), np.float32)
+        if surface.neighbours.shape[1] == NEIGHBOURS:
+            planes = fit_frames(surface.points, surface.neighbours)[1][:, 2].contiguous().numpy()
+        if _blends_normals(measured, treatments):
+            facing = np.nan_to_num(np.stack([measured.fields[name] for name in NORMAL], 1).astype(np.float32))
+        mixed, anchors = np.empty((len(new), table.shape[1])), np.empty(len(new), np.int64)
+        points, spacing = surface.points.numpy(), surface.spacing.numpy()
+        _blend(points, planes, facing, spacing, table, new.numpy(), nearest, mixed, anchors)
+        return mixed, anchors
+
+    return _treated(new.numpy(), nearest[:, 0], mix, surface, measured, treatments)
+
+
+def with_fields_between(
+    new: Tensor, surface: Surface, pairs: Tensor, along: Tensor, measured: Cloud, treatments: dict[str, Treatment]
+) -> Cloud:
+    """`with_fields` for points that lie the share `along` of the way from one of [n, 2] rows to the farther other."""
+    starts, ends = pairs.numpy().T
+
+    def mix(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return table[starts] + along.numpy()[:, None] * np.nan_to_num(table[ends] - table[starts]), starts
+
+    return _treated(new.numpy(), starts, mix, surface, measured, treatments)
+
+
+def with_confidence(new: Cloud, confidence: Tensor) -> Cloud:
+    """No point is surer than the one that it has copied its fields from."""
+    if CONFIDENCE in new.fields:
+        values = new.fields[CONFIDENCE].T
+        values[:] = np.minimum(values, confidence.numpy())
+    return new
+
+
+def _treated(
+    new: np.ndarray, nearest: np.ndarray, mix: Mix, surface: Surface, measured: Cloud, treatments: dict[str, Treatment]
+) -> Cloud:
+    blended = {name: how for name, how in treatments.items() if how.kind != COPIED}
+    fields = {name: values.take(nearest, 0) for name, values in measured.fields.items() if name not in blended}
     if blended:
-        fields |= _blended(new.numpy(), nearest, surface, measured.fields, blended)
-    return Cloud(new.numpy(), {name: fields[name] for name in treatments})
+        points = surface.points.numpy()
+        columns = [_known(measured.fields[name], how) - _expected(points, how) for name, how in blended.items()]
+        mixed, anchors = mix(np.concatenate(columns, 1))
+        ends = np.cumsum([column.shape[1] for column in columns[:-1]], dtype=int)
+        parts = dict(zip(blended, np.split(mixed, ends, 1), strict=True))
+        if _blends_normals(measured, treatments) and measured.fields[NORMAL[0]].dtype.kind == "f":
+            length = np.sqrt(sum(np.square(parts[name]) for name in NORMAL))
+            parts |= {name: parts[name] / np.where(length > 0, length, 1) for name in NORMAL}
+        for name, how in blended.items():
+            fields[name] = _stored(parts[name] + _expected(new, how), measured.fields[name], anchors)
+    return Cloud(new, {name: fields[name] for name in treatments})
 
 
-def _blended(
-    new: np.ndarray, nearest: np.ndarray, surface: Surface, fields: Fields, treatments: dict[str, Treatment]
-) -> Fields:
-    points = surface.points.numpy()
-    planes = facing = np.zeros((len(points), 3), np.float32)
-    if surface.neighbours.shape[1] == NEIGHBOURS:
-        planes = fit_frames(surface.points, surface.neighbours)[1][:, 2].contiguous().numpy()
-    if has_normals := all(name in treatments and fields[name].ndim == 1 for name in NORMAL):
-        facing = np.nan_to_num(np.stack([fields[name] for name in NORMAL], 1).astype(np.float32))
-
-    columns = [_known(fields[name], how) - _expected(points, how) for name, how in treatments.items()]
-    table = np.concatenate(columns, 1)
-    mixed, anchors = np.empty((len(new), table.shape[1])), np.empty(len(new), np.int64)
-    _blend(points, planes, facing, surface.spacing.numpy(), table, new, nearest, mixed, anchors)
-    ends = np.cumsum([column.shape[1] for column in columns[:-1]], dtype=int)
-    parts = dict(zip(treatments, np.split(mixed, ends, 1), strict=True))
-    if has_normals and fields[NORMAL[0]].dtype.kind == "f":
-        length = np.sqrt(sum(np.square(parts[name]) for name in NORMAL))
-        parts |= {name: parts[name] / np.where(length > 0, length, 1) for name in NORMAL}
-    return {name: _stored(parts[name] + _expected(new, how), fields[name], anchors) for name, how in treatments.items()}
+def _blends_normals(measured: Cloud, treatments: dict[str, Treatment]) -> bool:
+    return all(
+        name in treatments and treatments[name].kind != COPIED and measured.fields[name].ndim == 1 for name in NORMAL
+    )
 
 
 def _known(values: np.ndarray, treatment: Treatment) -> np.ndarray:

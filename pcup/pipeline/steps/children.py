@@ -41,7 +41,7 @@ def propose_children(region: Region, model: Model, options: Options) -> Candidat
 
         demand = torch.where(is_parent, found.demand / RATIO_PER_PASS, found.demand)
         is_doubted = found.is_doubted.index_fill(0, sources[~is_sure], True)
-        found = found if options.even else found.all_settled()
+        found = found if options.is_even else found.all_settled()
         found = replace(found, demand=demand, is_doubted=is_doubted, passes=found.passes + 1)
         sure = is_sure.nonzero()[:, 0]
         found = found.adding(take(children, sure), take(parents, sure), take(confidence, sure))
@@ -56,17 +56,17 @@ def _next_parents(found: Candidates, region: Region, options: Options) -> Tensor
     """Mask of the points that the next pass gives children. It is empty once no pass is needed."""
     owned, short = found.owned_by(region), found.shortfall(region)
     if not found.passes:
-        is_parent = region.share > (MIN_EVEN_SHARE if options.even and not region.is_whole_cloud else 0)
-    elif options.even:
+        is_parent = region.share > (MIN_EVEN_SHARE if options.is_even and not region.is_whole_cloud else 0)
+    elif options.is_even:
         least = MIN_DEMAND_IN_SMALL_CLOUD if region.is_whole_cloud else MIN_DEMAND_FOR_EVEN_PASS
         is_parent = (found.demand > least) & found.matter_to(region)
     else:
         is_parent = (found.demand > MIN_DEMAND_FOR_PASS) & found.matter_to(region)
     is_parent &= take(region.support.is_sheet, found.source_rows)
-    if not (is_parent & owned).any() or (short <= 0 and not options.even):
+    if not (is_parent & owned).any() or (short <= 0 and not options.is_even):
         return torch.zeros_like(is_parent)
     short -= (RATIO_PER_PASS - (bool(found.passes) or not options.denoise)) * int((is_parent & owned).sum())
-    is_last_word = not options.even and 0 <= short <= 0.01 * region.quota  # no FPS follows, so the halo needs none
+    is_last_word = not options.is_even and 0 <= short <= 0.01 * region.quota  # no FPS follows, so the halo needs none
     return is_parent & owned if is_last_word else is_parent
 
 

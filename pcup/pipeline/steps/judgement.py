@@ -10,7 +10,7 @@ from pcup.geometry.links import find_links
 from pcup.geometry.pyramid import Pyramid, build_pyramid
 from pcup.geometry.surface import Surface, take
 from pcup.models.judge import features
-from pcup.models.judge.network import STATIONS, Judge
+from pcup.models.judge.network import POINT_ANSWERS, STATIONS, Judge
 from pcup.models.layers import padded
 from pcup.models.local.features import fit_frames
 from pcup.pipeline.options import Options
@@ -60,6 +60,7 @@ class Links(NamedTuple):
     """Those on which the judge is sure of a surface, in the order of their starts."""
 
     starts: Tensor  # [L]
+    ends: Tensor  # [L]
     lengths: Tensor  # [L]
     axes: Tensor  # [L, 3, 3]
     heights: Tensor  # [L, STATIONS] of the surface above the link, in its lengths
@@ -72,7 +73,24 @@ class Links(NamedTuple):
         counts = torch.searchsorted(self.starts, rows, right=True) - first
         which = torch.repeat_interleave(counts)
         chosen = torch.arange(len(which)) + take(first + counts - counts.cumsum(0), which)
-        return Links(*(take(part, chosen) for part in self)), which
+        return self.select(chosen), which
+
+    def select(self, rows: Tensor) -> "Links":
+        return Links(*(take(part, rows) for part in self))
+
+    def offsets_at(self, along: Tensor) -> Tensor:
+        """[L, 3] from each one's start to the surface above it, at the share `along` of its length."""
+        along, station = along.float()[:, None], _station(along)
+        heights = torch.nn.functional.pad(self.heights, (1, 0))
+        height = heights.gather(1, station).lerp(heights.gather(1, station + 1), along * (2 * STATIONS) - station)
+        return (along * self.axes[:, 0] + height * self.axes[:, 2]).double() * self.lengths[:, None]
+
+    def confidence_at(self, along: Tensor) -> Tensor:
+        return self.confidence.gather(1, _station(along))[:, 0]
+
+
+def _station(along: Tensor) -> Tensor:
+    return (along * (2 * STATIONS)).long().clamp_max_(STATIONS - 1)[:, None]
 
 
 class Judgement(NamedTuple):
@@ -91,14 +109,20 @@ class Judgement(NamedTuple):
         return torch.cat(parts).sigmoid().nan_to_num_(0)
 
 
-def judge_surface(surface: Surface, sensor: np.ndarray | None, judge: Judge, options: Options) -> Judgement:
+def judge_surface(
+    surface: Surface, sensor: np.ndarray | None, judge: Judge, options: Options, columns: np.ndarray | None = None
+) -> Judgement:
+    """The links are the [N, 2] `columns` of a sweep if those are given, and otherwise those that the gaps call for."""
     view = View.of(surface, sensor)
 
     def examine(rows: slice) -> tuple[Tensor, ...]:
-        ends = view.link_ends(rows)
+        ends = view.link_ends(rows) if columns is None else columns[rows]
         starts, slots = np.nonzero(ends >= 0)
         links = _sure_links(view, starts + rows.start, ends[starts, slots], judge, options)
-        return padded(judge.points, view.points(rows, ends)), *links
+        is_needed = columns is None
+        return padded(judge.points, view.points(rows, ends)) if is_needed else torch.zeros(
+            len(ends), POINT_ANSWERS
+        ), *links
 
     context, *links = map(torch.cat, zip(*parallel_map(examine, spans(len(view.frames), CHUNK)), strict=True))
     return Judgement(judge, view, context, Links(*links), options.min_confidence)
@@ -115,6 +139,5 @@ def _sure_links(view: View, starts: np.ndarray, ends: np.ndarray, judge: Judge, 
     reach = is_sure.sum(1).double() / (2 * STATIONS)
     if options.max_gap:
         reach = reach.minimum(options.max_gap / lengths)
-    links = Links(torch.from_numpy(starts), lengths, axes, heights, confidence.where(is_sure > 0, 1), reach)
-    sure = reach.nonzero()[:, 0]
-    return Links(*(take(part, sure) for part in links))
+    rows = torch.from_numpy(starts), torch.from_numpy(ends)
+    return Links(*rows, lengths, axes, heights, confidence.where(is_sure > 0, 1), reach).select(reach.nonzero()[:, 0])

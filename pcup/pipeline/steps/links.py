@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from pcup.geometry.surface import take
-from pcup.models.judge.network import STATIONS
 from pcup.pipeline.steps.candidates import Candidates
 from pcup.pipeline.steps.chords import chord_ends, evenly
 from pcup.pipeline.steps.regions import Region
@@ -28,14 +27,8 @@ def propose_on_links(found: Candidates, region: Region) -> Candidates:
     link = torch.repeat_interleave(counts)
     number = torch.arange(len(link)) - take(counts.cumsum(0) - counts, link)
     along = ((number + evenly(len(link), region.start, 1)) / take(counts, link) * take(links.reach, link)).float()
-    place = along * (2 * STATIONS)
-    station = place.long().clamp_max_(STATIONS - 1)[:, None]
-    heights = torch.nn.functional.pad(take(links.heights, link), (1, 0))
-    height = heights.gather(1, station).lerp(heights.gather(1, station + 1), place[:, None] - station)
-    axes = take(links.axes, link)
-    offsets = (along[:, None] * axes[:, 0] + height * axes[:, 2]).double() * take(links.lengths, link)[:, None]
-    offsets += _sideways(region, sources, link)
-    confidence = take(links.confidence, link).gather(1, station)[:, 0]
+    links = links.select(link)
+    offsets, confidence = links.offsets_at(along) + _sideways(region, sources, link), links.confidence_at(along)
     sources = take(sources, link)
     return found.proposing(region.flattened(take(region.surface.points, sources) + offsets), sources, confidence)
 

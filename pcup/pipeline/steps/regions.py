@@ -9,10 +9,10 @@ from torch import Tensor
 
 from pcup.geometry.kdtree import tree_cells
 from pcup.geometry.surface import NEIGHBOURS, Surface, take
-from pcup.pipeline.options import Options
 from pcup.pipeline.steps.judgement import Judgement
 from pcup.pipeline.steps.shares import whole_quotas
 from pcup.pipeline.steps.support import Support
+from pcup.pipeline.study import Study
 
 HALO = (NEIGHBOURS, NEIGHBOURS)  # two steps along the graph; benchmarks/seams.py measures the choices
 REGION_POINTS = 12_288  # at most. Fixed, so that the result doesn't depend on the number of threads
@@ -66,17 +66,9 @@ class Region:
         return ~(confidence < (self.judgement.least if self.judgement else 0))
 
 
-def cut_regions(
-    surface: Surface,
-    rows: Tensor,
-    judgement: Judgement | None,
-    support: Support,
-    share: Tensor,
-    owned: int,
-    quota: int,
-    options: Options,
-) -> list[Callable[[], Region]]:
+def cut_regions(study: Study, share: Tensor, quota: int) -> list[Callable[[], Region]]:
     """For each region, a function that cuts it out, so that the thread that fills it does that work too."""
+    _, options, surface, rows, judgement, support = study
 
     def cut(core: Tensor, quota: int) -> Region:
         earliest = int(take(rows, core).argmin())  # seed 0 starts at the first row, as the papers do
@@ -87,10 +79,10 @@ def cut_regions(
             part, take(rows, picked), *judged, len(core), quota, take(share, picked), start, _axes(part.points)
         )
 
-    own, cores = (rows < owned).nonzero()[:, 0], []
+    own, cores = study.is_owned.nonzero()[:, 0], []
     if len(own) < len(rows):  # without its halo, a tile is in the order of a tree of its own
         own = torch.empty_like(own).index_copy_(0, take(rows, own), own)
-    largest_quota = REGION_POINTS * (EVEN_YIELD if options.even else YIELD)
+    largest_quota = REGION_POINTS * (EVEN_YIELD if options.is_even else YIELD)
     for run in tree_cells(len(own), REGION_POINTS):
         core = own[run]
         most = int(len(core) * largest_quota / max(largest_quota, float(take(share, core).sum())))

@@ -22,7 +22,7 @@ TIE_BREAK = (1.0, 0.618034, 0.414214)  # a direction that orders points alike in
 
 def resample(found: Candidates, region: Region, options: Options) -> tuple[Tensor, Tensor]:
     """The region's [quota, 3] new points, and their confidence."""
-    if not options.even:
+    if not options.is_even:
         found = _within_shares(found, region)
     elif found.passes and not region.is_whole_cloud:
         wanting = (found.demand > MIN_DEMAND_FOR_MIDPOINTS) & found.matter_to(region)
@@ -62,7 +62,9 @@ def _within_shares(found: Candidates, region: Region) -> Candidates:
 def _thinned(found: Candidates, count: int, region: Region, options: Options, tree: Tree | None = None) -> Candidates:
     """Keeps `count` of the region's own unsettled points, by FPS. `tree` holds the settled ones."""
     points, sources = found.points[found.settled :], found.source_rows[found.settled :]
-    weights = None if options.even else take(region.surface.spacing, sources) ** -2
+    weights = None if options.is_even else take(region.surface.spacing, sources) ** -2
+    if options.wanted_density and options.denoise:  # parts that are denser than that stay so
+        weights = take(region.share / region.support.area, sources)
     gaps, first = _gaps(found, tree), region.start % len(points)
     return _picked(
         found, farthest(points, count, gaps=gaps, weights=weights, counted=sources < region.owned, first=first)

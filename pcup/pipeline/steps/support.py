@@ -5,8 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pcup.geometry.areas import point_areas
 from pcup.geometry.surface import Surface, take
 from pcup.models.judge.network import POINT_ANSWERS
+from pcup.pipeline.options import Options
 from pcup.pipeline.steps.judgement import Judgement
 
 PITCH = 0.66  # distance between the rows of a square grid, in its spacings
@@ -23,6 +25,7 @@ class Support(NamedTuple):
     belief: Tensor  # [N] how sure the judge is of the new points that it could give
     is_sheet: Tensor  # [N] whether the network proposes its children
     area: Tensor  # [N] how much surface it stands for
+    step: Tensor  # [N] to the next points along its line or wire; 0 on a sheet
 
     def claims_among(self, owned: Tensor) -> Tensor:
         """[N] each point's claim to new points, from 0 to 1."""
@@ -35,10 +38,13 @@ class Support(NamedTuple):
         return Support(*(take(part, rows) for part in self))
 
 
-def find_support(surface: Surface, judgement: Judgement | None) -> Support:
-    sheet = (PITCH * surface.spacing).square()
+def find_support(surface: Surface, judgement: Judgement | None, options: Options) -> Support:
+    is_absolute = options.wanted_density is not None  # otherwise areas are only compared, and the spacing will do
+    sheet = (
+        point_areas(surface, torch.arange(len(surface.points))) if is_absolute else (PITCH * surface.spacing).square()
+    )
     if judgement is None:
-        return Support(torch.ones_like(sheet), torch.ones_like(sheet, dtype=torch.bool), sheet)
+        return Support(torch.ones_like(sheet), torch.ones_like(sheet, dtype=torch.bool), sheet, torch.zeros_like(sheet))
     links = judgement.links
     chord, around, children = judgement.context[:, :POINT_ANSWERS].sigmoid().nan_to_num(0).double().T
     around = (around + take(around, surface.neighbours[:, :BESIDE]).sum(1)) / (1 + BESIDE)
@@ -49,4 +55,4 @@ def find_support(surface: Surface, judgement: Judgement | None) -> Support:
     is_sheet = (around > LEAST_SHEET) & ~is_linked
     step = (take(surface.points, surface.neighbours[:, 1]) - surface.points).norm(dim=1)
     area = torch.maximum(torch.where(is_sheet, sheet, step.square()), step * reach)
-    return Support(torch.where(is_linked, linked, torch.maximum(chord, children)), is_sheet, area)
+    return Support(torch.where(is_linked, linked, torch.maximum(chord, children)), is_sheet, area, step * ~is_sheet)

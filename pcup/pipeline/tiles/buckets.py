@@ -1,7 +1,8 @@
 """Sorting a scan's points into buckets: boxes of nearly equal counts, whatever the density."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,9 @@ from pcup.geometry.neighbours import Tree
 from pcup.io.lazy import Lazy, bounds_of, joined, mapped
 from pcup.io.records import record_type
 from pcup.io.spool import gathered
+from pcup.pipeline.executor import Executor
 from pcup.pipeline.select import Scan
+from pcup.pipeline.tiles import limits
 from pcup.pipeline.tiles.store import Store, columns_of, from_columns
 from pcup.runtime.threads import parallel_map
 
@@ -36,6 +39,18 @@ class _Cut(NamedTuple):
     at: float
     below: "_Cut | None"
     above: "_Cut | None"
+
+
+def sort_into_buckets(
+    scans: Sequence[Scan], executor: Executor, store: Store
+) -> tuple[list[Bucket], dict[Scan, range]]:
+    """The buckets of all the scans, and the numbers of each scan's."""
+    found = executor.map(partial(make_buckets, store=store, most=limits.TILE_POINTS), scans)
+    buckets, numbers = list[Bucket](), dict[Scan, range]()
+    for scan, own in zip(scans, found, strict=True):
+        numbers[scan] = range(len(buckets), len(buckets) + len(own))
+        buckets += [bucket._replace(scan=scan) for bucket in own]  # a cluster returns copies
+    return buckets, numbers
 
 
 def make_buckets(scan: Scan, store: Store, most: int) -> list[Bucket]:

@@ -3,10 +3,10 @@
 The plan depends only on the input and the options, never on the memory or the machine, and so does the result.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +16,18 @@ from pcup.errors import PcupError, errors_prefixed, note
 from pcup.geometry.duplicates import first_occurrences
 from pcup.geometry.kdtree import LEAF
 from pcup.io.lazy import bounds_of
-from pcup.pipeline.densify import Tile, areas_of
 from pcup.pipeline.executor import Executor
 from pcup.pipeline.model import Model
-from pcup.pipeline.options import Options
+from pcup.pipeline.options import LARGEST_RATIO, Options
 from pcup.pipeline.select import Scan
-from pcup.pipeline.steps.shares import even_shares, whole_quotas
+from pcup.pipeline.steps.shares import even_shares, lack_of_density, whole_quotas
+from pcup.pipeline.study import Study, Tile, study_tile
 from pcup.pipeline.tiles import limits
-from pcup.pipeline.tiles.buckets import Bucket, make_buckets
+from pcup.pipeline.tiles.buckets import Bucket, sort_into_buckets
 from pcup.pipeline.tiles.halo import with_halo
 from pcup.pipeline.tiles.store import Store
+
+Approval = Callable[[int], None]  # takes the number of output points as soon as it is known, and may raise
 
 
 class Place(NamedTuple):
@@ -42,41 +44,63 @@ class Plan:
     buckets: list[Bucket]
     places: list[list[Place]]  # for each scan
     duplicates: list[int]  # for each scan
+    studied: Study | None = None  # a lone tile, if planning has needed that already
 
     def load(self, place: Place) -> Tile:
         scan = self.buckets[place.bucket].scan
         cloud = with_halo(self.buckets, place.bucket, slice(place.start, place.stop))
         sensor = scan.sensor.in_metres(scan.frame) if scan.sensor else None
-        return Tile(cloud, place.stop - place.start, place.quota, scan.frame, scan.treatments, sensor)
+        return Tile(cloud, place.stop - place.start, scan.frame, scan.treatments, sensor, scan.beams)
+
+    def study(self, place: Place, model: Model, options: Options) -> Study:
+        with errors_prefixed(self.buckets[place.bucket].scan.name):
+            return self.studied or study_tile(self.load(place), model, options)
 
 
-def plan_tiles(scans: Sequence[Scan], model: Model, options: Options, executor: Executor, store: Store) -> Plan:
+def plan_tiles(
+    scans: Sequence[Scan], model: Model, options: Options, executor: Executor, store: Store, approve: Approval
+) -> Plan:
     """Each scan gets its own count, unless the options move new points from one place to another."""
-    pooled = options.even or options.points
-    pools = [list(scans)] if pooled else [[scan] for scan in scans]
+    pools = [list(scans)] if options.is_even or options.points else [[scan] for scan in scans]
     counts = [_new_count(pool, options, is_alone=len(pools) == 1) for pool in pools]
+    if not options.wanted_density:
+        approve(sum(counts) + sum(map(_settled_count, scans, repeat(options))))
     is_one_surface = len(scans) == 1 and len(scans[0].layers) == 1
-    if is_one_surface and scans[0].source_count <= limits.TILE_POINTS and counts[0] <= limits.TILE_QUOTA:
-        return _lone_tile(scans[0], counts[0])
+    if is_one_surface and (scans[0].beams or scans[0].source_count <= limits.TILE_POINTS):
+        plan, count = _lone_tile(scans[0]), counts[0]
+        whole = Place(0, 0, len(plan.buckets[0].cloud))
+        if options.wanted_density and count:
+            plan = replace(plan, studied=(study := plan.study(whole, model, options)))
+            count = round(float(_lack(study).sum()))
+        if count <= limits.TILE_QUOTA or scans[0].beams:
+            if options.wanted_density:
+                _approve_density(scans, count, options, approve)
+            return replace(plan, places=[[whole._replace(quota=count)] * bool(count)])
 
-    found = executor.map(partial(make_buckets, store=store, most=limits.TILE_POINTS), scans)
-    buckets, numbers = list[Bucket](), dict[Scan, range]()
-    for scan, own in zip(scans, found, strict=True):
-        numbers[scan] = range(len(buckets), len(buckets) + len(own))
-        buckets += [bucket._replace(scan=scan) for bucket in own]  # a cluster returns copies
+    buckets, numbers = sort_into_buckets(scans, executor, store)
     duplicates = [scan.source_count - sum(len(buckets[n].cloud) for n in numbers[scan]) for scan in scans]
     plan, places = Plan(buckets, [[] for _ in scans], duplicates), list[Place]()
     for pool, count in zip(pools, counts, strict=True):
-        whole = [Place(n, 0, len(buckets[n].cloud)) for scan in pool for n in numbers[scan]]
+        tiles = [Place(n, 0, len(buckets[n].cloud)) for scan in pool for n in numbers[scan]]
+        shares = _leaf_shares(plan, tiles, count, model, options, executor) if count else []
+        if options.wanted_density:
+            count = round(float(sum(map(np.sum, shares))))
+            _approve_density(scans, count, options, approve)
         if count:
-            places += _with_quotas(whole, _leaf_shares(plan, whole, count, model, options, executor), count)
+            places += _with_quotas(tiles, shares, count)
     position = {scan: number for number, scan in enumerate(scans)}
     for place in places:
         plan.places[position[buckets[place.bucket].scan]].append(place)
     return plan
 
 
+def _settled_count(scan: Scan, options: Options) -> int:
+    """Points of the output that no tile makes."""
+    return len(scan.kept) + len(scan.in_holes or ()) * (not options.denoise)
+
+
 def _new_count(pool: list[Scan], options: Options, is_alone: bool) -> int:
+    """For new beams it is about the most, and for a density it only says whether there can be any."""
     with errors_prefixed("" if pool[1:] else pool[0].name):
         total = options.output_count(sum(len(scan.valid) for scan in pool), sum(scan.chosen for scan in pool))
         sources = sum(scan.source_count for scan in pool)
@@ -84,40 +108,67 @@ def _new_count(pool: list[Scan], options: Options, is_alone: bool) -> int:
             raise PcupError(f"only {sources} points are of a class that may be upsampled")
         if not sources:
             note("no points are of a class that may be upsampled, so it gets no new ones")
-    return total - sum(len(scan.kept) for scan in pool) if sources else 0
+        if beams := pool[0].beams:
+            return sources * beams.total // len(beams.measured) - sources
+        if options.wanted_density or not sources:
+            return sources
+        count = total - sum(map(_settled_count, pool, repeat(options)))
+        if count < 0:
+            raise PcupError(f"closing the holes takes {-count:,} more points than were asked for in all")
+    return count
 
 
-def _lone_tile(scan: Scan, quota: int) -> Plan:
+def _approve_density(scans: Sequence[Scan], count: int, options: Options, approve: Approval) -> None:
+    valid, total = sum(len(scan.valid) for scan in scans), count + sum(map(_settled_count, scans, repeat(options)))
+    with errors_prefixed("" if scans[1:] else scans[0].name):
+        if total > LARGEST_RATIO * valid:
+            raise PcupError(
+                f"that {'spacing' if options.spacing else 'density'} would take {total:.3g} points, which is over "
+                f"{LARGEST_RATIO:,} times the {valid:,} valid ones; it must be in the file's units"
+            )
+    approve(total)
+
+
+def _lone_tile(scan: Scan) -> Plan:
     """It has no halo to find, so its points keep the file's order."""
     ((is_ground, layer),) = scan.layers.items()
     cloud = layer.select(slice(0, len(layer)))
     first = first_occurrences(cloud.xyz)
     cloud = cloud if first.all() else cloud.select(first)
-    places = [Place(0, 0, len(cloud), quota)] if quota else []
-    return Plan([Bucket(scan, cloud, bounds_of(cloud.xyz), is_ground)], [places], [len(first) - len(cloud)])
+    return Plan([Bucket(scan, cloud, bounds_of(cloud.xyz), is_ground)], [[]], [len(first) - len(cloud)])
 
 
 def _leaf_shares(
-    plan: Plan, whole: list[Place], count: int, model: Model, options: Options, executor: Executor
-) -> Iterator[np.ndarray]:
+    plan: Plan, tiles: list[Place], count: int, model: Model, options: Options, executor: Executor
+) -> list[np.ndarray]:
     """For each bucket, the new points that each leaf of its tree should give."""
-    if not options.even:
-        each = count / sum(place.stop for place in whole)
-        return (each * np.diff(np.arange(0, place.stop, LEAF), append=place.stop) for place in whole)
-    sums = list(executor.map(partial(_leaf_areas, plan, model, options), whole))
+    if not options.is_even:
+        each = count / sum(place.stop for place in tiles)
+        return [each * np.diff(np.arange(0, place.stop, LEAF), append=place.stop) for place in tiles]
+    sums = list(executor.map(partial(_leaf_sums, plan, model, options), tiles))
+    if options.wanted_density:
+        return [lack for (lack,) in sums]
     area, points = torch.from_numpy(np.concatenate(sums, axis=1))
     shares = even_shares(area, points * (not options.denoise), area > 0, count).numpy()
-    return iter(np.split(shares, np.cumsum([part.shape[1] for part in sums[:-1]], dtype=int)))
+    return np.split(shares, np.cumsum([part.shape[1] for part in sums[:-1]], dtype=int))
 
 
-def _leaf_areas(plan: Plan, model: Model, options: Options, place: Place) -> np.ndarray:
-    """[2, leaves] the surface that each leaf's points stand for, and the number of them that stand for any."""
-    with errors_prefixed(plan.buckets[place.bucket].scan.name):
-        area = areas_of(plan.load(place), model, options)
-    return np.add.reduceat(np.stack([area, area > 0]), np.arange(0, len(area), LEAF), axis=1)
+def _leaf_sums(plan: Plan, model: Model, options: Options, place: Place) -> np.ndarray:
+    """For each leaf, what it lacks of a wanted density; or its area, and the number of its points that have any."""
+    study = plan.study(place, model, options)
+    if options.wanted_density:
+        values = [_lack(study)]
+    else:
+        area = study.by_own_row(study.support.area * (study.support.claims_among(study.is_owned) > 0))
+        values = [area, area > 0]
+    return np.add.reduceat(np.stack(values), np.arange(0, study.tile.owned, LEAF), axis=1)
 
 
-def _with_quotas(whole: list[Place], shares: Iterator[np.ndarray], count: int) -> list[Place]:
+def _lack(study: Study) -> np.ndarray:
+    return study.by_own_row(lack_of_density(study.support, study.is_owned, study.options))
+
+
+def _with_quotas(whole: list[Place], shares: list[np.ndarray], count: int) -> list[Place]:
     """Tiles whose quotas sum to `count` exactly."""
 
     def halved(place: Place, leaves: np.ndarray) -> Iterator[tuple[Place, float]]:

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +66,11 @@ def columns_of(cloud: Cloud) -> list[Any]:
 
 def from_columns(columns: list[Any], like: Cloud) -> Cloud:
     return cloud_of(columns[0], dict(zip(like.fields, columns[1:], strict=True)), like.metadata)
+
+
+def concatenated(clouds: Sequence[Cloud], like: Cloud) -> Cloud:
+    """Clouds in memory that have the fields of `like`, end to end."""
+    return from_columns([np.concatenate(column) for column in zip(*map(columns_of, clouds), strict=True)], like)
 
 
 def row_bytes(cloud: Cloud) -> int:
