@@ -98,5 +98,5 @@ def test_table():
     pcup.write(made("inputs/ball.xyz"), sphere(256))
     pcup.write(made("theirs/ball_4X.xyz"), 1.1 * sphere(1024))
     follow("A paper's table")
-    rows = [row for row in csv.DictReader(Path("table.csv").read_text().splitlines()) if row["shape"] == "ball"]
+    rows = [row for row in csv.DictReader(Path("table.csv").read_text().splitlines()) if row["name"] == "ball"]
     assert [float(row["p2f"]) > 50 for row in rows] == [False, False, True]

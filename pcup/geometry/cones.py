@@ -25,6 +25,13 @@ def elevations(offsets: np.ndarray, axis: np.ndarray) -> np.ndarray:
     return np.asarray(np.arctan2(offsets @ axis, np.linalg.norm(np.cross(offsets, axis), axis=1)))
 
 
+def axes_around(axis: np.ndarray) -> np.ndarray:
+    """[3, 3] the directions of azimuth 0 and of 90 degrees, and the axis itself."""
+    side = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
+    side /= np.linalg.norm(side)
+    return np.stack([np.cross(side, axis), side, axis])
+
+
 def fit_cones(points: np.ndarray, groups: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The apex and the unit axis, if points in patches of a cloud's full density lie on such cones.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pcup.cloud import RING, Cloud
 from pcup.errors import PcupError
+from pcup.geometry.cones import axes_around
 from pcup.pipeline.rings import Rings
 
 COLUMN = " column"  # a field that lasts only until the result is assembled. No file has such a name
@@ -56,7 +57,7 @@ def with_beams(valid: Cloud, rings: Rings, field: str | None, total: int) -> tup
     fields = {field or RING: numbers[rings.numbers].astype(dtype)}
     fields |= {} if rings.columns is None else {COLUMN: rings.columns}
     metadata = valid.metadata | ({} if field else {"has_added_ring": True})
-    beams = Beams(total, field or RING, _axes(rings.axis), numbers[rings.present], rings.are_rows)
+    beams = Beams(total, field or RING, axes_around(rings.axis), numbers[rings.present], rings.are_rows)
     return Cloud(valid.xyz, valid.fields | fields, metadata), beams
 
 
@@ -68,9 +69,3 @@ def _beam_count(seen: int, wanted: int, lines: int) -> int:
     usual = -(-seen // 8) * 8
     is_short = usual <= MOST_UNSEEN * seen and not ((wanted - 1) % (seen - 1) == 0 < (wanted - 1) % (usual - 1))
     return lines if lines >= seen else usual if is_short else seen
-
-
-def _axes(axis: np.ndarray) -> np.ndarray:
-    side = np.cross(axis, np.eye(3)[np.abs(axis).argmin()])
-    side /= np.linalg.norm(side)
-    return np.stack([np.cross(side, axis), side, axis])

@@ -17,7 +17,7 @@ from pcup.pipeline.rings import find_rings
 from pcup.pipeline.select import CLASS_FIELDS, RING_FIELDS, field_name, frame_of, sensor_of
 
 SAMPLE = 20_000
-AREA_NEIGHBOURS = 48  # enough to reach across a few scan lines
+AREA_NEIGHBOURS = range(24, 56, 3)  # enough to reach across a few scan lines
 MOST_CLASSES = 256
 
 
@@ -66,9 +66,9 @@ def _sampling(distinct: np.ndarray, frame: Frame | None) -> dict[str, Any]:
     """In the unit of the heights, as `--spacing` and `--density` are."""
     if len(distinct) < 2:
         return {}
-    points, k = frame.to_metric(distinct) / frame.metres_per_unit if frame else distinct, AREA_NEIGHBOURS
+    points, ranks = frame.to_metric(distinct) / frame.metres_per_unit if frame else distinct, np.array(AREA_NEIGHBOURS)
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-    nearest, farthest = tree.query(points[:: len(points) // SAMPLE + 1], [2, k + 1])[0].T
+    found = tree.query(points[:: len(points) // SAMPLE + 1], [2, *(ranks + 1)])[0].clip(1e-150)
 
     def spread(values: np.ndarray) -> dict[str, float]:
         return dict(
@@ -79,8 +79,8 @@ def _sampling(distinct: np.ndarray, frame: Frame | None) -> dict[str, Any]:
             )
         )
 
-    density = spread((k - 0.5) / (np.pi * farthest.clip(1e-150) ** 2)) if len(points) > k else None
-    return {"spacing": spread(nearest), "density": density}
+    density = spread((ranks / (np.pi * found[:, 1:] ** 2)).mean(1)) if len(points) > ranks[-1] else None
+    return {"spacing": spread(found[:, 0]), "density": density}
 
 
 def _view(valid: Cloud, is_valid: np.ndarray, frame: Frame | None) -> dict[str, Any]:

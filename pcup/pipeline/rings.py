@@ -6,11 +6,13 @@ import numpy as np
 
 from pcup.cloud import Cloud
 from pcup.errors import PcupError
-from pcup.geometry.cones import UP, elevations
+from pcup.geometry.cones import UP
+from pcup.geometry.scan_lines import follow_lines
 from pcup.io.crs import Frame
-from pcup.pipeline.sensor import MOST_SWEEP_POINTS, SAMPLE, Sensor, find_cones
+from pcup.pipeline.sensor import MOST_SWEEP_POINTS, Sensor
 
-MOST_BLUR = 0.25  # of the gap between two beams: how far half of the points may be from their own beam's cone
+MOST_BLUR = 0.6  # of the gap between two beams: how far half of the points may be from their own beam's cone
+MOST_FOUND_BLUR = 0.12  # where the cones come from the points, which are all within a quarter of some cone
 MOST_RINGS = 1024
 NO_SWEEP = "--beams takes one sweep of a spinning LiDAR, but"
 
@@ -32,8 +34,7 @@ def find_rings(
     """`field` is the name of the ring field, if there is one. Raises unless the points are a sweep."""
     if len(valid) > MOST_SWEEP_POINTS:
         raise PcupError(f"{NO_SWEEP} there are over {MOST_SWEEP_POINTS:,} points")
-    if sensor is None or (sensor.cones and not frame and _is_near_origin(sensor, valid.xyz)):
-        sensor = Sensor(np.zeros(3), sensor.evidence if sensor else "rings around the origin", sensor and sensor.cones)
+    sensor = sensor or Sensor(np.zeros(3), "rings around the origin")
     offsets = (frame.to_metric(valid.xyz) if frame else valid.xyz) - sensor.in_metres(frame)
     width, height = valid.metadata.get("grid", (0, 0))
     lines = np.divmod(np.flatnonzero(is_valid), width) if width * height == len(is_valid) else ()
@@ -41,12 +42,13 @@ def find_rings(
     if field:
         choices = {"the ring field": _whole_numbers(valid.fields[field], field)}
     else:
-        choices = dict(zip(("rows", "columns"), lines, strict=False)) or {"elevations": _nearest_cones(offsets, sensor)}
+        choices = dict(zip(("rows", "columns"), lines, strict=False))
+        choices = choices or {"elevations": follow_lines(offsets, UP if sensor.axis is None else sensor.axis)}
     fits = {evidence: _fit(offsets, labels) for evidence, labels in choices.items()}
     evidence = min(fits, key=lambda evidence: fits[evidence][0])
     (blur, axis, angles), labels = fits[evidence], choices[evidence]
-    if not blur < MOST_BLUR * (0.4 if evidence == "elevations" else 1):  # any points are that near to some cone
-        raise PcupError(f"{NO_SWEEP} the points lie on no rings around {sensor.place}; --sensor says where it was")
+    if not blur < (MOST_FOUND_BLUR if evidence == "elevations" else MOST_BLUR):
+        raise PcupError(f"{NO_SWEEP} by {evidence}, the points form no clear rings around {sensor.place}")
 
     present = np.flatnonzero(np.isfinite(angles))
     numbers = np.zeros(len(angles), int)
@@ -57,22 +59,10 @@ def find_rings(
     return Rings(numbers[labels], numbers[present], angles[present], axis, sensor, evidence, columns, along == 0)
 
 
-def _is_near_origin(sensor: Sensor, xyz: np.ndarray) -> bool:
-    """Such a sweep is in its sensor's frame, and a correction for motion has shifted the fitted cones a little."""
-    return bool(np.linalg.norm(sensor.position) < 0.05 * np.median(np.linalg.norm(xyz, axis=1)))
-
-
 def _whole_numbers(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype.kind not in "iuf" or not ((values >= 0) & (values < MOST_RINGS) & (values == values.round())).all():
         raise PcupError(f"{NO_SWEEP} the field {name} holds more than whole numbers from 0 to {MOST_RINGS - 1:,}")
     return values.astype(int)
-
-
-def _nearest_cones(offsets: np.ndarray, sensor: Sensor) -> np.ndarray:
-    cones = sensor.cones or find_cones(offsets[:: len(offsets) // SAMPLE | 1], None, UP)
-    if len(cones.elevations) < 2:
-        raise PcupError(f"{NO_SWEEP} there is no ring field, there are no rows, and the elevations form no clear cones")
-    return np.searchsorted((cones.elevations[1:] + cones.elevations[:-1]) / 2, elevations(offsets, cones.axis))
 
 
 def _fit(offsets: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcup.cloud import Cloud
-from pcup.geometry.cones import UP, elevations, fit_cones
+from pcup.geometry.cones import UP, fit_cones
 from pcup.io.crs import Frame
 from pcup.io.lazy import mapped
 from pcup.io.validity import HUGE
@@ -16,20 +16,12 @@ LEAST_POINTS = 256  # fewer may pass any test by chance
 MOST_SWEEP_POINTS = 1 << 19  # 128 beams in 2,048 directions, with two returns each
 CELLS = 14  # in the median range: each holds several scan lines, and a sample holds many of them
 LEAST_DEPTH = 2  # of far ranges over near ones, in a sweep. An object that is seen from inside has less
-LEAST_BEAM_GAP = np.radians(0.08)  # no LiDAR's beams are closer
-
-
-class Cones(NamedTuple):
-    """What a spinning LiDAR's beams sweep. Their apex is the sensor's position."""
-
-    axis: np.ndarray  # [3] unit, in the metric frame
-    elevations: np.ndarray  # [beams] radians, rising; empty where the cones blur together and no ring field parts them
 
 
 class Sensor(NamedTuple):
     position: np.ndarray  # [3] in the file's coordinates
     evidence: str
-    cones: Cones | None = None
+    axis: np.ndarray | None = None  # [3] in the metric frame, where a spinning LiDAR's beams sweep cones around it
 
     @property
     def place(self) -> str:
@@ -50,7 +42,7 @@ def find_sensor(cloud: Cloud, rings: Any, frame: Frame | None) -> Sensor | None:
     if len(xyz) < LEAST_POINTS:
         return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):  # what is not finite fails every test
-        found = None if frame else _at_origin(xyz, rings, "grid" in cloud.metadata or "rowIndex" in cloud.fields)
+        found = None if frame else _at_origin(xyz, "grid" in cloud.metadata or "rowIndex" in cloud.fields)
         return found or (_from_cones(xyz, rings, frame) if len(xyz) <= MOST_SWEEP_POINTS else None)
     return None
 
@@ -59,11 +51,11 @@ def _sample(column: Any) -> np.ndarray:
     return np.asarray(column[0 : len(column) : len(column) // SAMPLE | 1])  # an odd step misses no ring
 
 
-def _at_origin(xyz: Any, rings: Any, is_organised: bool) -> Sensor | None:
+def _at_origin(xyz: Any, is_organised: bool) -> Sensor | None:
     points = _sample(xyz)
     ranges = np.linalg.norm(points, axis=1)
     if _is_deep(ranges) and _repeating(points[:, 2] / ranges, ranges) > 0.8:  # two merged sweeps have about half
-        return Sensor(np.zeros(3), "elevations on cones", find_cones(points, rings, UP))
+        return Sensor(np.zeros(3), "elevations on cones", UP)
     for depth, *across in (np.roll(points.T, shift, 0) for shift in range(3)):
         is_in_front = depth.min() > 0 or depth.max() < 0
         if is_in_front and all(_on_pixels(side / depth, depth) for side in across):
@@ -130,20 +122,4 @@ def _from_cones(xyz: Any, rings: Any, frame: Frame | None) -> Sensor | None:
     apex, axis = fit
     position = frame.from_metric(apex[None])[0] if frame else apex.round(3 - int(np.log10(cell)))
     evidence = "elevations on cones" if rings is None else "cones of the ring field"
-    return Sensor(position, evidence, find_cones(sample - apex, rings, axis))
-
-
-def find_cones(offsets: np.ndarray, rings: Any, axis: np.ndarray) -> Cones:
-    """From the sample's points, relative to the sensor."""
-    angles = elevations(offsets, axis)
-    if rings is None:
-        angles = np.sort(angles)
-        labels = np.cumsum(np.diff(angles, prepend=angles[0]) > LEAST_BEAM_GAP)
-    else:
-        labels = np.unique(_sample(rings), return_inverse=True)[1]
-    counts = np.bincount(labels)
-    means = np.bincount(labels, angles) / counts
-    if rings is not None:
-        return Cones(axis, np.sort(means))
-    is_clear = np.std(angles - means[labels]) < LEAST_BEAM_GAP
-    return Cones(axis, means[(counts > 3) & is_clear])  # a stray or two make no beam
+    return Sensor(position, evidence, axis)

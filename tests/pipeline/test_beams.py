@@ -83,6 +83,20 @@ def test_other_ways_of_numbering_rings(numbers, falls):
     assert np.array_equal(dense.fields["ring"][: len(given)], 60 - expected if falls else expected)
 
 
+def test_rings_are_found_in_a_sweep_that_is_corrected_for_motion():
+    given = sweep()
+    moved = given.xyz + np.outer(angles(given.xyz)[1] / 360, [0.6, 0, 0])
+    assert np.mean(pcup.upsample(moved, beams=31)[: len(given), 3] == 2 * given.fields["ring"]) > 0.99
+
+
+def test_rings_are_found_in_real_sweeps(data):
+    for path in (data / "jobs/sweep").glob("*.npz"):
+        points, ring, step = (np.load(path)[name] for name in ("points", "ring", "step"))
+        kept = ring % step == 0
+        dense = pcup.upsample(points[kept], beams=int(ring.max()) + 1)
+        assert np.mean(dense[: kept.sum(), 3] == ring[kept]) > 0.99
+
+
 def test_a_sweep_in_a_maps_frame():
     given, turn, shift = sweep(), Rotation.from_euler("xz", [8, 40], degrees=True), [500_000, 5_400_000, 300]
     new = new_part(pcup.upsample(pcup.Cloud(turn.apply(given.xyz) + shift, given.fields), beams=31))
@@ -130,7 +144,7 @@ def test_confidence_and_the_largest_gap_apply():
     ("cloud", "options", "cause"),
     [
         (sphere(2000), {}, "takes one sweep of a spinning LiDAR"),
-        (pcup.Cloud(sphere(2000), {"ring": np.arange(2000) % 16}), {}, "no rings around 0,0,0"),
+        (pcup.Cloud(sphere(2000), {"ring": np.arange(2000) % 16}), {}, "no clear rings around 0,0,0"),
         (pcup.Cloud(sphere(2000), {"ring": np.linspace(0, 1, 2000)}), {}, "whole numbers"),
         (sweep(), {"beams": 16}, "more than the 16 beams"),
         (sweep(), {"beams": 10**6}, "3 to 512"),

@@ -50,8 +50,9 @@ def test_a_sweep_s_cones_are_found_in_any_frame_and_order(turn, shift, has_rings
     rings = np.rint((np.degrees(np.arcsin(xyz[:, 2] / np.linalg.norm(xyz, axis=1))) + 15) / 2).astype(np.uint8)
     sensor = sensor_of((turn.apply(xyz) + shift).round(3), {"ring": rings} if has_rings else {})
     assert np.linalg.norm(sensor.position - shift) < 0.1
-    np.testing.assert_allclose(sensor.cones.axis, turn.apply([0, 0, 1]), atol=0.002)
-    np.testing.assert_allclose(np.degrees(sensor.cones.elevations), np.linspace(-15, 15, 16), atol=0.2)
+    np.testing.assert_allclose(sensor.axis, turn.apply([0, 0, 1]), atol=0.002)
+    beams = pcup.describe(pcup.Cloud((turn.apply(xyz) + shift).round(3), {"ring": rings} if has_rings else {}))["beams"]
+    np.testing.assert_allclose(beams["elevations"], np.linspace(-15, 15, 16), atol=0.2)
 
 
 @pytest.mark.parametrize("axes", [[0, 1, 2], [2, 0, 1]])
