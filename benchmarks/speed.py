@@ -51,7 +51,7 @@ def best_of(repeats, work):
 def watch_stages(spent):
     """Adds to `spent` the processor time that threads spend in each stage, without the stages nested in it."""
     from pcup.geometry.surface import Surface
-    from pcup.pipeline import densify, runner
+    from pcup.pipeline import densify, runner, study
     from pcup.pipeline.steps import judgement
 
     local = threading.local()
@@ -71,7 +71,7 @@ def watch_stages(spent):
 
     watch(Surface, "of", "neighbours")
     watch(Surface, "crop", "neighbours")
-    watch(densify, "judge_tile", "judge")
+    watch(study, "judge_surface", "judge")
     watch(judgement.Judgement, "confidence", "judge")
     watch(runner.Runner, "children", "network")
     watch(densify, "resample", "resample")
