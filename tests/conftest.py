@@ -29,6 +29,21 @@ def as_on_a_gpu(monkeypatch):
 
 
 @pytest.fixture
+def in_float32(monkeypatch):
+    """As on a processor without bfloat16, whose rounding would hide small differences."""
+    from pcup.pipeline import model
+
+    def forget():
+        model._loaded.cache_clear()
+        model._loaded_judge.cache_clear()
+
+    monkeypatch.setattr("pcup.models.kernels.has_bfloat16", lambda: False)
+    forget()
+    yield
+    forget()
+
+
+@pytest.fixture
 def small_tiles(monkeypatch):
     """A function that sets the most points in a tile."""
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcup.geometry import kdtree
-from pcup.geometry.jit import inlined
+from pcup.geometry.jit import inlined, kernel
 from pcup.geometry.surface import NEIGHBOURS, Surface
 from pcup.runtime.threads import parallel_map, spans
 
@@ -26,11 +26,12 @@ def build_pyramid(surface: Surface) -> Pyramid:
     """Only the points of a copy search that copy, and the others borrow from the nearest of them."""
     points = finer = surface.points.numpy()
     nearest, group_of, groups = np.arange(len(points)), [], list[np.ndarray]()
+    listed = surface.neighbours.numpy()
     for level in range(1, LEVELS + 1):
         copy = np.ascontiguousarray(finer[::THINNING])
         tree = kdtree.build(copy)
-        nearest = _nearest(tree, finer, 1)[nearest, 0]
-        found = _nearest(tree, copy, min(GROUP, len(copy)))
+        nearest = _nearest_kept(listed, finer, tree)[nearest]
+        listed = found = _nearest(tree, copy, min(GROUP, len(copy)))
         group_of.append(nearest + sum(map(len, groups)))
         groups.append(np.pad(found, ((0, 0), (0, GROUP - found.shape[1])), "edge") * THINNING**level)
         finer = copy
@@ -38,9 +39,27 @@ def build_pyramid(surface: Surface) -> Pyramid:
     return Pyramid(points, surface.neighbours.numpy(), surface.spacing.numpy(), *tables)
 
 
+def _nearest_kept(listed: np.ndarray, points: np.ndarray, tree: kdtree.KdTree) -> np.ndarray:
+    """For each point, the nearest in the thinner copy that the `tree` holds. Its `listed` nearest seldom lack one."""
+    nearest = np.empty(len(points), np.int64)
+    _first_kept(listed, nearest)
+    if len(lacking := np.flatnonzero(nearest < 0)):
+        nearest[lacking] = _nearest(tree, points[lacking], 1)[:, 0]
+    return nearest
+
+
+@kernel
+def _first_kept(listed: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(listed)):
+        row, slot = i, 0
+        while row % THINNING and slot < listed.shape[1]:
+            row, slot = listed[i, slot], slot + 1
+        out[i] = -1 if row % THINNING else row // THINNING
+
+
 def _nearest(tree: kdtree.KdTree, queries: np.ndarray, k: int) -> np.ndarray:
     parts = parallel_map(lambda run: tree.order[tree.nearest(queries[run], k)[0]], spans(len(queries), 8192))
-    return np.concatenate(parts)
+    return np.concatenate(parts, dtype=np.int32)
 
 
 @inlined

@@ -1,6 +1,8 @@
 """Layers that several networks share."""
 
+import copy
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -8,26 +10,38 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pcup.geometry.jit import FAST_MATH, kernel
-from pcup.models.kernels import floats, use_kernels
+from pcup.models import kernels
+from pcup.models.kernels import KERNEL_TYPES, buffer, raw, use_kernels
+from pcup.models.kernels.linear import Packed, linear, pack
+from pcup.models.kernels.simd import WIDTH, add, filled, load, multiply, store, total
 
+Module = TypeVar("Module", bound=nn.Module)
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
 EPSILON = 1e-4
 ROW_STEP = 256
-ROWS = 4096  # that go through a chain of layers together, so that what passes between them stays in the cache
+ROWS = 4096  # that go through a chain of oneDNN's layers together, so that what passes between them stays in the cache
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, with an optional ReLU or residual sum after it.
+    """`nn.Linear` on one or more tensors side by side, with an optional ReLU or residual sum after it.
 
-    CPU inference calls oneDNN, as `torch.compile` would: it fuses those steps, and on AMD processors
+    CPU inference in float32 calls oneDNN, as `torch.compile` would: it fuses those steps, and on AMD processors
     it multiplies twice as fast as PyTorch's default, MKL.
     """
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True, relu: bool = False):
         super().__init__(inputs, outputs, bias)
         self.relu = relu
+        self.packed: dict[tuple[int, ...], Packed] | None = None  # by the parts' widths, once the weights are final
 
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        if use_kernels(x, self.weight) and torch.backends.mkldnn.is_available() and x.dtype == torch.float32:
+    def forward(self, *parts: Tensor, residual: Tensor | None = None) -> Tensor:
+        if self.packed is not None:
+            if (widths := tuple(part.shape[1] for part in parts)) not in self.packed:
+                self.packed[widths] = pack(self.weight, self.bias, widths)
+            return linear(parts, self.packed[widths], self.relu, residual)
+        x = torch.cat([part.to(parts[0].dtype) for part in parts], -1) if parts[1:] else parts[0]
+        if use_kernels(x, self.weight) and HAS_ONEDNN and x.dtype == torch.float32:
             fused = torch.ops.mkldnn._linear_pointwise
             if residual is not None and not self.relu:
                 return fused.binary(x, residual, self.weight, self.bias, "add")
@@ -38,14 +52,32 @@ class Linear(nn.Linear):
         return y if residual is None else residual + y
 
 
+def in_bfloat16(network: Module) -> Module:
+    """A frozen copy whose layers run on the bfloat16 kernels, if this processor has what they need."""
+    if not (kernels.has_bfloat16() and kernels.has_kernels(next(network.parameters()))):
+        return network
+    twin = copy.deepcopy(network).requires_grad_(False)
+    for weight in twin.parameters():
+        weight.data = weight.data.bfloat16()
+    for layer in twin.modules():
+        if isinstance(layer, Linear):
+            layer.packed = {}
+    return twin
+
+
 def by_rows(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """`layers(*inputs)`, where each row of the result depends only on that row of the inputs."""
-    if torch.is_grad_enabled() or not use_kernels(inputs[0]) or len(inputs[0]) <= ROWS:
+    if (
+        torch.is_grad_enabled()
+        or not use_kernels(inputs[0])
+        or inputs[0].dtype != torch.float
+        or len(inputs[0]) <= ROWS
+    ):
         return layers(*inputs)
     for start in range(0, len(inputs[0]), ROWS):
         part = layers(*(rows[start : start + ROWS] for rows in inputs))
         if not start:
-            out = floats(len(inputs[0]), part.shape[1])
+            out = buffer(len(inputs[0]), part.shape[1], dtype=part.dtype)
         out[start : start + ROWS] = part
     return out
 
@@ -60,9 +92,9 @@ def padded(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
 
 def rms_norm(h: Tensor) -> Tensor:
     """[N, C] rows, each scaled to a root mean square of 1."""
-    if use_kernels(h) and h.dtype == torch.float32:
-        out = floats(*h.shape)
-        _rms_norm(h.detach().contiguous().numpy(), out.numpy())
+    if use_kernels(h) and h.dtype in KERNEL_TYPES and h.shape[1] % WIDTH == 0:
+        out = buffer(*h.shape, dtype=h.dtype)
+        _rms_norm(raw(h.contiguous()), raw(out))
         return out
     square = torch.linalg.vector_norm(h, dim=-1, keepdim=True, dtype=torch.float32).square()
     return h * torch.rsqrt(square / h.shape[-1] + EPSILON).to(h.dtype)
@@ -71,9 +103,9 @@ def rms_norm(h: Tensor) -> Tensor:
 @kernel(fastmath=FAST_MATH)
 def _rms_norm(h: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(h)):
-        square = np.float32(0)
-        for c in range(h.shape[1]):
-            square += h[i, c] * h[i, c]
-        factor = np.float32(1 / np.sqrt(square / h.shape[1] + EPSILON))
-        for c in range(h.shape[1]):
-            out[i, c] = h[i, c] * factor
+        squares = filled(0)
+        for c in range(0, h.shape[1], WIDTH):
+            squares = add(squares, multiply(load(h, (i, c)), load(h, (i, c))))
+        factor = filled(np.float32(1) / np.sqrt(total(squares) / np.float32(h.shape[1]) + np.float32(EPSILON)))
+        for c in range(0, h.shape[1], WIDTH):
+            store(out, (i, c), multiply(load(h, (i, c)), factor))

@@ -18,6 +18,7 @@ class Network(nn.Module):
     architecture: ClassVar[str]
     Config: ClassVar[type]
     recipe: ClassVar[dict[str, Any]] = {}
+    suits_bfloat16: ClassVar[bool] = False  # whether `layers.in_bfloat16` may convert it
     config: Any
 
     def __init_subclass__(cls) -> None:

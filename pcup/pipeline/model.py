@@ -14,6 +14,7 @@ from pcup.geometry.surface import Surface
 from pcup.models.bundled import JUDGE, find_checkpoint
 from pcup.models.checkpoint import load_model
 from pcup.models.judge.network import Judge
+from pcup.models.layers import in_bfloat16
 from pcup.models.network import BallNetwork, Network
 from pcup.pipeline.options import Options
 from pcup.pipeline.runner import Runner
@@ -86,7 +87,7 @@ def _loaded(path: Path, real_path: Path, modified: int, device: torch.device, ma
 def _loaded_judge(path: Path, real_path: Path, modified: int) -> Judge:
     if not isinstance(network := load_model(path), Judge):
         raise PcupError(f"{path}: holds an upsampling network, and no judge; give it with --model")
-    return network
+    return in_bfloat16(network)
 
 
 def _checked(network: Network, device: torch.device, may_fall_back: bool) -> Runner:

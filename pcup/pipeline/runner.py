@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pcup.errors import PcupError
 from pcup.geometry.surface import Surface
-from pcup.models.layers import ROW_STEP
+from pcup.models.layers import ROW_STEP, in_bfloat16
 from pcup.models.network import BallNetwork, Network
 from pcup.runtime import devices
 from pcup.runtime.threads import on_device_thread, parallel_map
@@ -45,7 +45,7 @@ class Runner:
             is_ready = weight.device == device and weight.dtype == torch.float
             there = network if is_ready else copy.deepcopy(network).to(device, torch.float)
             if device == devices.CPU:
-                return Runner(there, device, CPU_BATCH[kind])
+                return Runner(in_bfloat16(there) if there.suits_bfloat16 else there, device, CPU_BATCH[kind])
             fitting = devices.free_memory(device) // 2 // BYTES_A_POINT[kind]
             return Runner(there, device, max(SMALLEST_BATCH, min(fitting, LARGEST_BATCH)))
 

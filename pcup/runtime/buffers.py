@@ -14,7 +14,7 @@ _spare: ContextVar[dict[int, list[np.ndarray]] | None] = ContextVar("spare", def
 
 @contextmanager
 def reusing_buffers() -> Iterator[None]:
-    """Inside the block, the memory of what `empty_floats` gave goes to a later call once nothing refers to it."""
+    """Inside the block, the memory of what `empty_array` gave goes to a later call once nothing refers to it."""
     token = _spare.set(defaultdict(list))
     try:
         yield
@@ -22,16 +22,16 @@ def reusing_buffers() -> Iterator[None]:
         _spare.reset(token)
 
 
-def empty_floats(*shape: int) -> np.ndarray:
-    size, spare = math.prod(shape), _spare.get()
+def empty_array(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+    size, spare = math.prod(shape) * np.dtype(dtype).itemsize, _spare.get()
     if spare is None:
-        return np.empty(shape, np.float32)
+        return np.empty(shape, dtype)
     room = 1 << size.bit_length()
     try:
         buffer = spare[room].pop()
     except IndexError:
-        buffer = np.empty(room + 16, np.float32)
-    start = -buffer.ctypes.data % 64 // 4  # rows that start on a cache line are read faster
-    array = buffer[start : start + size].reshape(shape)
+        buffer = np.empty(room + 64, np.uint8)
+        buffer = buffer[-buffer.ctypes.data % 64 :]  # rows that start on a cache line are read faster
+    array: np.ndarray = np.ndarray(shape, dtype, buffer)
     weakref.finalize(array, spare[room].append, buffer)
     return array

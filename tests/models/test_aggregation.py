@@ -31,4 +31,4 @@ def test_the_fused_linear_layer_matches_the_plain_one(relu, added):
     layer, x, residual = Linear(19, 7, relu=relu), torch.randn(33, 19), torch.randn(33, 7)
     plain = x @ layer.weight.T + layer.bias
     expected = (plain.relu() if relu else plain) + added * residual
-    torch.testing.assert_close(layer(x, residual if added else None), expected)
+    torch.testing.assert_close(layer(x, residual=residual if added else None), expected)

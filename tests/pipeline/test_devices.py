@@ -18,7 +18,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 @pytest.fixture
-def gpu(monkeypatch):
+def gpu(monkeypatch, in_float32):
     monkeypatch.setattr(devices, "choose_device", lambda name: devices.CPU if name == "cpu" else STAND_IN)
     monkeypatch.setattr(devices, "free_memory", lambda device: 2**34)
 

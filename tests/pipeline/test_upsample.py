@@ -73,7 +73,7 @@ def test_invalid_rows_are_dropped_and_duplicates_count_as_one_source():
     assert (distances(dense[500:], xyz[:1]) < 0.15).sum() < 20
 
 
-def test_units_and_position_do_not_matter():
+def test_units_and_position_do_not_matter(in_float32):
     xyz, shift = sphere(400), np.array([512_345.678, 5_432_100.123, 250])
     dense = pcup.upsample(xyz, model=FAST)
     for scale, offset in (1e-6, 0), (1e6, 0), (0.05, shift):
@@ -90,7 +90,7 @@ def test_the_bytes_do_not_depend_on_the_threads(options, monkeypatch):
     assert torch.get_num_threads() == before
 
 
-def test_patch_and_region_borders_do_not_show(monkeypatch):
+def test_patch_and_region_borders_do_not_show(monkeypatch, in_float32):
     xyz = sphere(4000)
     whole, patched = pcup.upsample(xyz, model=FAST), pcup.upsample(xyz, model=FAST, patch_size=256)
     monkeypatch.setattr(regions, "REGION_POINTS", 500)

@@ -1,6 +1,7 @@
 """The judge's three small networks. They see only the measured points, so one judge serves every upsampling network."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -51,4 +52,5 @@ class Judge(Network):
 
     def candidates(self, context: Tensor, features: Tensor) -> Tensor:
         """The log-odds that each candidate is on a true surface, given the `context` of its source."""
-        return self.candidate_layers(torch.cat([context, features], -1)).float()[:, 0]
+        first, *others = self.candidate_layers
+        return reduce(lambda h, layer: layer(h), others, first(context, features)).float()[:, 0]

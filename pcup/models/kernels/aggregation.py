@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pcup.geometry.jit import kernel
-from pcup.models.kernels import backward, floats, use_kernels
+from pcup.models.kernels import backward, buffer, has_bfloat16, raw, use_kernels
 from pcup.models.kernels.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, prefetch, store
 
 TILE = 8  # points whose edges stay in the nearest cache for all channels, while the next ones are fetched
@@ -22,8 +22,8 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
     if not _fits(nodes, edges, weight):
         own, other = nodes.chunk(2, -1)
         return F.relu(own + (other[index] + F.linear(edges, weight)).amax(1))
-    out = floats(len(nodes), len(weight))
-    _edge_max(nodes.contiguous().numpy(), _strided(index.int()), *_edge_arrays(edges, weight), out.numpy())
+    out = buffer(len(nodes), len(weight), dtype=nodes.dtype)
+    _edge_max(raw(nodes.contiguous()), _strided(index.int().numpy()), *_edge_arrays(edges, weight), raw(out))
     return out
 
 
@@ -32,24 +32,29 @@ def edge_pool(edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tens
     if not _fits(bias, edges, weight):
         hidden = F.relu(F.linear(edges, weight, bias))
         return hidden.amax(1), hidden.sum(1)
-    most, total = floats(2, len(edges), len(weight))
-    _edge_pool(bias.detach().numpy(), *_edge_arrays(edges, weight), most.numpy(), total.numpy())
+    most, total = buffer(2, len(edges), len(weight), dtype=edges.dtype)
+    _edge_pool(raw(bias), *_edge_arrays(edges, weight), raw(most), raw(total))
     return most, total
 
 
 def _fits(other: Tensor, edges: Tensor, weight: Tensor) -> bool:
-    plain = other.dtype == edges.dtype == torch.float32 and edges.stride(-1) == 1
+    in_pairs = edges.dtype == torch.bfloat16 and weight.shape[1] % 4 == 0 and has_bfloat16()
+    plain = (
+        other.dtype == edges.dtype == weight.dtype
+        and (edges.dtype == torch.float or in_pairs)
+        and edges.stride(-1) == 1
+    )
     return use_kernels(other, edges, weight) and plain and len(weight) >= WIDTH and 2 <= weight.shape[1] <= 16
 
 
-def _strided(tensor: Tensor) -> np.ndarray:
+def _strided(array: np.ndarray) -> np.ndarray:
     """Numba compiles once per memory layout, so every array goes in as a non-contiguous one."""
-    array = tensor.numpy()
     return np.lib.stride_tricks.as_strided(array, (*array.shape, 2), (*array.strides, 0))
 
 
 def _edge_arrays(edges: Tensor, weight: Tensor) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
-    return _strided(edges), weight.detach().T.contiguous().numpy(), (0,) * weight.shape[1]
+    rows = np.ascontiguousarray(raw(weight.contiguous(), pairs=True).T)
+    return _strided(raw(edges, pairs=True)), rows, (0,) * len(rows)
 
 
 @kernel

@@ -17,8 +17,8 @@ from pcup.geometry.jit import FAST_MATH, kernel
 from pcup.models import kernels
 from pcup.models.kernels.simd import (
     WIDTH,
-    _address,
     add_product,
+    address_of,
     filled,
     intrinsic,
     load,
@@ -117,7 +117,7 @@ def _add_scaled(typing: Any, target: Any, to: Any, source: Any, at: Any, factor:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         into, out_of = (
-            builder.bitcast(_address(context, builder, types.void(*signature.args[n:]), args[n:]), row.as_pointer())
+            builder.bitcast(address_of(context, builder, signature.args[n:], args[n:]), row.as_pointer())
             for n in (0, 2)
         )
         factors = ir.Constant(row, ir.Undefined)

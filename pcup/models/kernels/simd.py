@@ -1,11 +1,12 @@
 """A vector of 16 floats for Numba kernels, so that sums over edges stay in registers.
 
 LLVM maps it to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON.
+NumPy has no bfloat16, so an array of int16 stands for such numbers, and one of int32 for pairs of them.
 """
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
@@ -13,7 +14,8 @@ from numba.extending import models, register_model
 intrinsic: Any = extending.intrinsic  # Numba's stubs count the typing context among a call's arguments
 
 WIDTH = 16
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_BITS, _HALVES = ir.VectorType(ir.IntType(32), WIDTH), ir.VectorType(ir.IntType(16), WIDTH)
 
 
 class VectorType(types.Type):
@@ -27,12 +29,12 @@ vector = VectorType()
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any):
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address_of(context: Any, builder: Any, kinds: Any, args: Any) -> Any:
     """Of the element that the first two arguments, an array and a tuple of indices, name."""
-    array_type, index_type = signature.args[:2]
+    array_type, index_type = kinds[:2]
     array = context.make_array(array_type)(context, builder, args[0])
     index = zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
     at = [context.cast(builder, value, kind, types.intp) for value, kind in index]
@@ -40,8 +42,19 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _splat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), value, ir.IntType(32)(0))
+    first = builder.insert_element(ir.Constant(VECTOR, ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+
+
+def broadcast(builder: Any, address: Any) -> Any:
+    """The 32 bits there, in every lane."""
+    return _splat(builder, builder.load(builder.bitcast(address, ir.FloatType().as_pointer())))
+
+
+def dot_pairs(builder: Any, start: Any, a: Any, b: Any) -> Any:
+    """In each lane, `start` plus the dot product of two pairs of bfloat16. Only AVX512-BF16 has this."""
+    binding.initialize_native_asmparser()  # LLVM's own name for the instruction needs a type that llvmlite lacks
+    return builder.asm(ir.FunctionType(VECTOR, [VECTOR] * 3), "vdpbf16ps $3, $2, $0", "=v,0,v,v", [start, a, b], False)
 
 
 @intrinsic
@@ -54,7 +67,11 @@ def load(typing: Any, array: Any, at: Any) -> Any:
     """The 16 floats from `array[at]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, signature, args), _VECTOR.as_pointer()), align=4)
+        address = address_of(context, builder, signature.args, args)
+        if array.dtype != types.int16:
+            return builder.load(builder.bitcast(address, VECTOR.as_pointer()), align=4)
+        halves = builder.load(builder.bitcast(address, _HALVES.as_pointer()), align=2)
+        return builder.bitcast(builder.shl(builder.zext(halves, _BITS), _BITS([16] * WIDTH)), VECTOR)
 
     return vector(array, at), emit
 
@@ -66,7 +83,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         number, address = (
             ir.IntType(32),
-            builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t),
+            builder.bitcast(address_of(context, builder, signature.args, args), cgutils.voidptr_t),
         )
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -78,8 +95,11 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), _VECTOR.as_pointer())
-        builder.store(args[2], address, align=4)
+        address, stored = address_of(context, builder, signature.args, args), args[2]
+        if array.dtype == types.int16:
+            rounded = builder.add(builder.bitcast(stored, _BITS), _BITS([0x8000] * WIDTH))
+            stored = builder.trunc(builder.lshr(rounded, _BITS([16] * WIDTH)), _HALVES)
+        builder.store(stored, builder.bitcast(address, stored.type.as_pointer()), align=2)
 
     return types.void(array, at, value), emit
 
@@ -87,6 +107,27 @@ def store(typing: Any, array: Any, at: Any, value: Any) -> Any:
 @intrinsic
 def add(typing: Any, a: Any, b: Any) -> Any:
     return vector(a, b), lambda context, builder, signature, args: builder.fadd(*args)
+
+
+@intrinsic
+def subtract(typing: Any, a: Any, b: Any) -> Any:
+    return vector(a, b), lambda context, builder, signature, args: builder.fsub(*args)
+
+
+@intrinsic
+def multiply(typing: Any, a: Any, b: Any) -> Any:
+    return vector(a, b), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
+def total(typing: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for step in (8, 4, 2, 1):
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _BITS([n ^ step for n in range(WIDTH)])))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return types.float32(a), emit
 
 
 @intrinsic
@@ -98,14 +139,36 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """b where a is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return vector(a, b), emit
+
+
+@intrinsic
+def tagged(typing: Any, a: Any, tag: Any) -> Any:
+    """With a number below 64 in place of each float's lowest bits, so that it goes along when they are sorted."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        tags = builder.bitcast(_splat(builder, builder.bitcast(args[1], ir.FloatType())), _BITS)
+        kept = builder.and_(builder.bitcast(args[0], _BITS), _BITS([~63] * WIDTH))
+        return builder.bitcast(builder.or_(kept, tags), VECTOR)
+
+    return vector(a, types.int32), emit
+
+
+@intrinsic
 def load_rows(typing: Any, matrix: Any, at: Any, like: Any) -> Any:
     """A vector from each of the rows from `matrix[at]` down. The tuple `like` gives their number at compile time."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _address(context, builder, signature, args)
+        first = address_of(context, builder, signature.args, args)
         stride = builder.extract_value(context.make_array(matrix)(context, builder, args[0]).strides, 0)
         steps = [builder.mul(stride, stride.type(row)) for row in range(len(like))]
-        rows = [builder.load(cgutils.pointer_add(builder, first, s, _VECTOR.as_pointer()), align=4) for s in steps]
+        rows = [builder.load(cgutils.pointer_add(builder, first, s, VECTOR.as_pointer()), align=4) for s in steps]
         return context.make_tuple(builder, signature.return_type, rows)
 
     return types.UniTuple(vector, len(like))(matrix, at, like), emit
@@ -113,14 +176,20 @@ def load_rows(typing: Any, matrix: Any, at: Any, like: Any) -> Any:
 
 @intrinsic
 def add_product(typing: Any, array: Any, at: Any, rows: Any, start: Any) -> Any:
-    """start + the sum of rows[f] times the f-th float from `array[at]` on, in two chains that overlap."""
+    """start + the sum of rows[f] times the f-th float from `array[at]` on, in two chains that overlap.
+
+    Where the array holds pairs of bfloat16, so must the rows.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, sums = _address(context, builder, signature, args), [args[3], None]
+        first, sums = address_of(context, builder, signature.args, args), [args[3], None]
         for f, row in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            factor = _splat(builder, builder.load(builder.gep(first, [ir.IntType(32)(f)])))
-            term = builder.fmul(factor, row, flags=["contract"])
-            sums[f % 2] = term if sums[f % 2] is None else builder.fadd(sums[f % 2], term, flags=["contract"])
+            factor, before = broadcast(builder, builder.gep(first, [ir.IntType(32)(f)])), sums[f % 2]
+            if array.dtype == types.int32:
+                sums[f % 2] = dot_pairs(builder, before or VECTOR(None), factor, row)
+            else:
+                term = builder.fmul(factor, row, flags=["contract"])
+                sums[f % 2] = term if before is None else builder.fadd(before, term, flags=["contract"])
         return builder.fadd(*sums)
 
     return vector(array, at, rows, start), emit

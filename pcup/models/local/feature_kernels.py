@@ -9,10 +9,12 @@ from numpy import float32 as f32
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
+from pcup.models.kernels.simd import WIDTH, add, filled, load, maximum, minimum, multiply, store, subtract, tagged
 from pcup.models.network import RATIO_PER_PASS
 
 EDGE_FEATURES = 16
 FAMILIES = 12  # parents among whose children a child seeks its neighbours
+SOUGHT = FAMILIES * RATIO_PER_PASS
 CHILD_EDGE_FEATURES = 8
 TINY = 1e-30  # least spacing
 LANES = 32  # columns of a table
@@ -78,6 +80,15 @@ def _times(rows: tuple[Vector, Vector, Vector], a: Vector) -> Vector:
     return _dot(rows[0], a), _dot(rows[1], a), _dot(rows[2], a)
 
 
+@inlined
+def _in_pairs(words: np.ndarray, first: int, pairs: int) -> None:
+    """Packs each two rows of floats from row `first` on into one row of pairs of bfloat16."""
+    for pair in range(pairs):
+        for j in range(LANES):
+            low, high = words[first + 2 * pair, j] + 0x8000, words[first + 2 * pair + 1, j] + 0x8000
+            words[first + pair, j] = (low >> 16) & 0xFFFF | high & ~0xFFFF
+
+
 @kernel(fastmath=FAST_MATH)
 def fit_frames(points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray, first: int) -> None:
     delta = np.empty((3, LANES))
@@ -135,7 +146,8 @@ def describe_edges(
     for i in range(len(points)):
         logs[i] = np.log(scale[i])
     table = np.empty((13 + EDGE_FEATURES, LANES), f32)  # rows: offset, their frame, log of their spacing, features
-    six = f32(6)
+    six, words, bits = f32(6), table.view(edges.dtype), table.view(np.int32)
+    count = EDGE_FEATURES // 2 if isinstance(words[0, 0], np.int32) else EDGE_FEATURES
     for i in range(len(points)):
         unit = 1 / scale[i]
         for j in range(LANES):
@@ -158,9 +170,11 @@ def describe_edges(
             table[23, j], table[24, j], table[25, j] = _times(own, theirs[0])
             x, y, z = _times(theirs, d)
             table[26, j], table[27, j], table[28, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
+        if count < EDGE_FEATURES:
+            _in_pairs(bits, 13, count)
         for j in range(NEIGHBOURS):
-            for feature in range(EDGE_FEATURES):
-                edges[i, j, feature] = table[13 + feature, j]
+            for word in range(count):
+                edges[i, j, word] = words[13 + word, j]
 
 
 @kernel(fastmath=FAST_MATH)
@@ -176,35 +190,42 @@ def place_children(
 
 @kernel(fastmath=FAST_MATH)
 def child_neighbours(children: np.ndarray, scale: np.ndarray, index: np.ndarray, found: np.ndarray) -> None:
-    table = np.empty((4, 64), f32)
-    keys = table.view(np.int32)  # row 3: squared distances, with each one's column in its low bits
-    rows = np.empty(64, np.int32)
-    for j in range(64):
-        table[0, j] = table[1, j] = table[2, j] = 1e18
-    for i in range(len(children)):
-        unit = 1 / scale[i]
-        for family in range(FAMILIES):
-            parent = np.uint64(index[i, family - 1] if family else i)
+    """Each lane of a vector is one parent, whose children's nearest are kept sorted by insertion."""
+    k = found.shape[1]
+    table, best = np.zeros((SOUGHT, 3, WIDTH), f32), np.empty((RATIO_PER_PASS, k, WIDTH), f32)
+    columns = best.view(np.int32)
+    for first in range(0, len(children), WIDTH):
+        lanes = min(WIDTH, len(children) - first)
+        for lane in range(lanes):
+            i = first + lane
+            x, y, z, unit = children[i, 0, 0], children[i, 0, 1], children[i, 0, 2], 1 / scale[i]
+            for family in range(FAMILIES):
+                parent = np.uint64(index[i, family - 1] if family else i)
+                for child in range(RATIO_PER_PASS):
+                    j = family * RATIO_PER_PASS + child
+                    table[j, 0, lane] = (children[parent, child, 0] - x) * unit
+                    table[j, 1, lane] = (children[parent, child, 1] - y) * unit
+                    table[j, 2, lane] = (children[parent, child, 2] - z) * unit
+        best[:] = np.inf
+        for j in range(SOUGHT):
             for child in range(RATIO_PER_PASS):
-                rows[family * RATIO_PER_PASS + child] = np.int64(parent) * RATIO_PER_PASS + child
-                for axis in range(3):
-                    table[axis, family * RATIO_PER_PASS + child] = (
-                        children[parent, child, axis] - children[i, 0, axis]
-                    ) * unit
-        for child in range(RATIO_PER_PASS):
-            x, y, z = _column(table, 0, child)
-            for j in range(64):
-                d = table[0, j] - x, table[1, j] - y, table[2, j] - z
-                table[3, j] = min(_dot(d, d), f32(1e30)) if j != child else f32(1e31)
-            for j in range(64):
-                keys[3, j] = keys[3, j] & ~63 | j
-            floor = np.uint32(0)
-            for slot in range(found.shape[1]):
-                least = np.uint32(0xFFFFFFFF)
-                for j in range(64):
-                    least = min(least, np.uint32(keys[3, j] - floor))  # keys already taken wrap around
-                found[i * RATIO_PER_PASS + child, slot] = rows[(least + floor) & 63]
-                floor = np.uint32(least + floor + 1)
+                if j != child:
+                    key = filled(1e-20)  # no subnormal, which a processor may take for zero
+                    for axis in range(3):
+                        way = subtract(load(table, (j, axis, 0)), load(table, (child, axis, 0)))
+                        key = add(key, multiply(way, way))
+                    key = tagged(minimum(key, filled(1e30)), j)
+                    for slot in range(k):
+                        held = load(best, (child, slot, 0))
+                        store(best, (child, slot, 0), minimum(key, held))
+                        key = maximum(key, held)
+        for lane in range(lanes):
+            i = first + lane
+            for child in range(RATIO_PER_PASS):
+                for slot in range(k):
+                    family, sibling = divmod(columns[child, slot, lane] & 63, RATIO_PER_PASS)
+                    source = index[i, np.uint64(family - 1)] if family else i
+                    found[i * RATIO_PER_PASS + child, slot] = source * RATIO_PER_PASS + sibling
 
 
 @kernel(fastmath=FAST_MATH)
@@ -213,7 +234,8 @@ def describe_child_edges(
 ) -> None:
     k = index.shape[1]
     table = np.empty((6 + CHILD_EDGE_FEATURES, LANES), f32)  # rows: offset, their normal, features
-    six = f32(6)
+    six, words, bits = f32(6), table.view(edges.dtype), table.view(np.int32)
+    count = CHILD_EDGE_FEATURES // 2 if isinstance(words[0, 0], np.int32) else CHILD_EDGE_FEATURES
     for i in range(len(children)):
         unit = 3 / scale[i]
         own = _axis(frame, i, 0), _axis(frame, i, 1), _axis(frame, i, 2)
@@ -232,9 +254,11 @@ def describe_child_edges(
                 table[6, j], table[7, j], table[8, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
                 table[9, j], table[10, j] = _tanh(f32(4) * z), f32(2) * _decay(_dot(local, local))
                 table[11, j], table[12, j], table[13, j] = _times(own, _column(table, 3, j))
+            if count < CHILD_EDGE_FEATURES:
+                _in_pairs(bits, 6, count)
             for child in range(RATIO_PER_PASS):
                 for slot in range(min(8, k - start)):
-                    for feature in range(CHILD_EDGE_FEATURES):
-                        edges[i * RATIO_PER_PASS + child, np.uint64(start + slot), feature] = table[
-                            6 + feature, 8 * child + slot
+                    for word in range(count):
+                        edges[i * RATIO_PER_PASS + child, np.uint64(start + slot), word] = words[
+                            6 + word, 8 * child + slot
                         ]

@@ -1,6 +1,6 @@
 """Local frames: each point's own axes and spacing, and its edges expressed in them.
 
-Coordinates may be float64. Everything that leaves here is float32 and in units of the local spacing.
+Coordinates may be float64. What leaves here is in units of the local spacing, and float32 unless asked otherwise.
 On the CPU, `feature_kernels` computes the same; the functions here run on GPUs and wherever gradients are needed.
 """
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pcup.geometry.axes import least_axis
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
-from pcup.models.kernels import floats, use_kernels
+from pcup.models.kernels import buffer, raw, use_kernels
 from pcup.models.local import feature_kernels
 from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES, TINY
 from pcup.models.network import RATIO_PER_PASS
@@ -55,11 +55,11 @@ def fit_frames(points: Tensor, index: Tensor, first: int = 0) -> tuple[Tensor, T
     return scale, torch.stack([x, towards_mean(torch.linalg.cross(normal, x)), towards_mean(normal)], 1)
 
 
-def build_graph(points: Tensor, index: Tensor) -> Graph:
+def build_graph(points: Tensor, index: Tensor, dtype: torch.dtype = torch.float) -> Graph:
     """The frames of [N, 3] points and the features of the edges to their [N, 30] neighbours."""
     scale, frame = fit_frames(points, index)
     if use_kernels(points):
-        edges = floats(len(points), NEIGHBOURS, EDGE_FEATURES)
+        edges = buffer(len(points), NEIGHBOURS, EDGE_FEATURES, dtype=dtype)
         feature_kernels.describe_edges(*_arrays(points.double(), index.int(), scale[:, 0].double(), frame, edges))
         return Graph(index, scale, frame, edges)
 
@@ -77,7 +77,7 @@ def build_graph(points: Tensor, index: Tensor) -> Graph:
         rotate(frame, theirs[:, :, 0]),
         (theirs * delta[:, :, None]).sum(-1),
     ]
-    return Graph(index, scale, frame, torch.cat(features, -1).clamp(-6, 6))
+    return Graph(index, scale, frame, torch.cat(features, -1).clamp(-6, 6).to(dtype))
 
 
 def place_children(points: Tensor, graph: Graph, offsets: Tensor) -> Tensor:
@@ -109,7 +109,7 @@ def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
     """[4N, k, 8] features of the edges between [N, 4, 3] children, in their parents' frames."""
     n = len(children)
     if use_kernels(children):
-        edges = floats(*index.shape, CHILD_EDGE_FEATURES)
+        edges = buffer(*index.shape, CHILD_EDGE_FEATURES, dtype=graph.edges.dtype)
         feature_kernels.describe_child_edges(
             *_arrays(children.double(), _scale(graph), graph.frame, index.int(), edges)
         )
@@ -122,7 +122,7 @@ def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
         2 * torch.exp(-local.square().sum(-1, keepdim=True)),
         rotate(graph.frame, graph.frame[:, 2][index.view(n, -1) // RATIO_PER_PASS]),
     ]
-    return torch.cat(features, -1).view(*index.shape, CHILD_EDGE_FEATURES)
+    return torch.cat(features, -1).view(*index.shape, CHILD_EDGE_FEATURES).to(graph.edges.dtype)
 
 
 def _scale(graph: Graph) -> Tensor:
@@ -130,4 +130,4 @@ def _scale(graph: Graph) -> Tensor:
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    return [raw(tensor.contiguous(), pairs=True) for tensor in tensors]

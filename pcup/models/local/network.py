@@ -1,6 +1,5 @@
 """PU-GCN in local frames: Inception DenseGCN, NodeShuffle, then a refiner on the new points."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -37,10 +36,6 @@ class LocalConfig:
             )
 
 
-def _joined(parts: Sequence[Tensor]) -> Tensor:
-    return torch.cat(list(parts), -1) if parts[1:] else parts[0]
-
-
 class EdgeConv(nn.Module):
     """max_j relu(A h_i + B h_j + E e_ij): the wide products run per point, not per edge."""
 
@@ -50,7 +45,7 @@ class EdgeConv(nn.Module):
         self.edges = nn.Linear(edge_features, outputs, bias=False)
 
     def forward(self, features: list[Tensor], index: Tensor, edges: Tensor) -> Tensor:
-        nodes = by_rows(lambda *parts: self.nodes(_joined(parts)), *features)
+        nodes = by_rows(self.nodes, *features)
         return edge_max(nodes, index, edges, self.edges.weight)
 
 
@@ -63,7 +58,7 @@ class Mix(nn.Module):
         self.out = Linear(2 * width, width)
 
     def forward(self, h: Tensor, features: list[Tensor]) -> Tensor:
-        return by_rows(lambda h, *parts: self.out(self.hidden(_joined(parts)), residual=h), h, *features)
+        return by_rows(lambda h, *parts: self.out(self.hidden(*parts), residual=h), h, *features)
 
 
 class InceptionDenseGCN(nn.Module):
@@ -100,13 +95,14 @@ class Refiner(nn.Module):
 
     def forward(self, h: Tensor, offsets: Tensor, index: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         own = rms_norm(h)
-        h = self.mix(h, [own, self.conv([own], index, edges), (3 * offsets).to(h.dtype)])
+        h = self.mix(h, [own, self.conv([own], index, edges), 3 * offsets])
         return h, 0.1 * self.move(h).float()
 
 
 class LocalPUGCN(LocalNetwork):
     architecture = "pugcn"
     Config = LocalConfig
+    suits_bfloat16 = True
     fan: Tensor
 
     def __init__(self, c: LocalConfig):
@@ -129,7 +125,7 @@ class LocalPUGCN(LocalNetwork):
             nn.init.zeros_(head.bias)
 
     def forward(self, points: Tensor, index: Tensor, keep: Tensor) -> Tensor:
-        return self.from_graph(points, build_graph(points, index), keep)
+        return self.from_graph(points, build_graph(points, index, self.embed.weight.dtype), keep)
 
     def from_graph(self, points: Tensor, graph: Graph, keep: Tensor) -> Tensor:
         c, n = self.config, len(points)
@@ -139,20 +135,18 @@ class LocalPUGCN(LocalNetwork):
             h = block(h, graph)
         h = rms_norm(h)
         gathered = self.shuffle_conv([h], graph.neighbours[:, : c.k], graph.edges[:, : c.k])
-        h = by_rows(lambda *parts: self.shuffle(_joined(parts)), h, gathered).view(
-            n * RATIO_PER_PASS, -1
-        )  # NodeShuffle
+        h = by_rows(self.shuffle, h, gathered).reshape(n * RATIO_PER_PASS, -1)  # NodeShuffle
 
         free = F.pad((1 - keep).expand(n, 3), (0, 3 * (RATIO_PER_PASS - 1)), value=1.0).view(n, RATIO_PER_PASS, 3)
-        offsets = free * (self.fan + 0.2 * self.place(h).float().view(n, RATIO_PER_PASS, 3))
+        offsets = free * (self.fan + 0.2 * self.place(h).float().reshape(n, RATIO_PER_PASS, 3))
         children = place_children(points, graph, offsets)
         index = child_neighbours(children.detach(), graph, c.child_k)
         for refiner in self.refiners:
             h, move = refiner(h, offsets.view(-1, 3), index, backward.child_edges(children, graph, index))
-            offsets = offsets + free * move.view(n, RATIO_PER_PASS, 3)
+            offsets = offsets + free * move.reshape(n, RATIO_PER_PASS, 3)
             children = place_children(points, graph, offsets)
         return children
 
     def _embedding(self, most: Tensor, total: Tensor, edges: Tensor, keep: Tensor) -> Tensor:
-        nearest = self.embed_nearest(torch.cat([edges[:, :LISTED_EDGES, :4].flatten(1), keep], -1))
-        return self.embed(torch.cat([most, total * (2 / POOLED_EDGES), nearest], -1))
+        nearest = self.embed_nearest(edges[:, :LISTED_EDGES, :4].flatten(1), keep)
+        return self.embed(most, total * (2 / POOLED_EDGES), nearest)

@@ -33,7 +33,7 @@ def propose_children(region: Region, model: Model, options: Options) -> Candidat
         children, parents = predict(model, surface, take(is_parent, rows), keep, region.start, options.patch_size)
         children, parents = region.flattened(children), take(rows, parents)
         sources = take(found.source_rows, parents)
-        confidence = region.confidence(children, sources)
+        confidence = region.confidence_in_children(children, sources)
         if keep:
             doubt = (1 - confidence.double() / FULL_REACH).nan_to_num_(0).clamp_min_(0)
             children = children.lerp(take(found.points, parents), doubt[:, None])

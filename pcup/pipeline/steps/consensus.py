@@ -5,29 +5,36 @@ import torch
 from torch import Tensor
 
 from pcup.geometry.jit import FAST_MATH, kernel
+from pcup.geometry.links import LINKS
 from pcup.geometry.surface import take
 
 BESIDE = 6  # nearest points whose links are compared
 ALIKE = 0.3  # of a link's length: how far from parallel and equal another may be
-WIDEST = 5  # times the gap on a point's other side. A wider one is where the scan ends, such as under the sensor
+# Times the gap on a point's other side:
+USUAL = 2  # up to which a gap is one of many between lines, and may be trusted more for their sake
+WIDEST = 5  # from which it is where the scan ends, such as under the sensor
 NEARBY = 1024  # points, in spatial order, whose links share one prior
+MOST_TRUST = 0.7  # that it adds to their log-odds. Lowering them has no limit, since a gap costs less than a ghost
 
 
-def agreed_odds(odds: Tensor, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray) -> Tensor:
-    """The [L, stations] log-odds of links that run along the [L, 3] `ways` from the rising rows `starts`."""
+def agreed_odds(odds: Tensor, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray, run: slice) -> Tensor:
+    """The [L, stations] log-odds of links that run along the [L, 3] `ways` from rising `starts` in a `run` of rows."""
     pooled = torch.empty_like(odds)
-    _pool(odds.contiguous().numpy(), starts, ways, neighbours, pooled.numpy())
+    _pool(odds.contiguous().numpy(), starts, ways, neighbours, run.start, run.stop - 1, pooled.numpy())
     rows, lengths = torch.from_numpy(starts), torch.from_numpy(ways).norm(dim=1)
-    pooled += _local_prior(rows, pooled)[:, None]
-    return pooled.masked_fill_((lengths > WIDEST * _shortest_real(rows, lengths, pooled))[:, None], -torch.inf)
+    prior = _local_prior(rows, pooled)
+    beside = torch.empty_like(lengths)
+    _shortest_other(starts, lengths.numpy(), (pooled + prior[:, None] > 0).all(1).numpy(), beside.numpy())
+    is_usual = (lengths < USUAL * beside) & beside.isfinite()
+    pooled += prior.minimum(is_usual * prior.new_tensor(MOST_TRUST))[:, None]
+    return pooled.masked_fill_((lengths > WIDEST * beside)[:, None], -torch.inf)
 
 
 @kernel(fastmath=FAST_MATH)
-def _pool(odds: np.ndarray, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray, out: np.ndarray) -> None:
+def _pool(
+    odds: np.ndarray, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray, low: int, high: int, out: np.ndarray
+) -> None:
     """The mean over each link and the like links beside it. A neighbour without one counts as undecided."""
-    if not len(starts):
-        return
-    low, high = starts[0], starts[-1]
     first = np.searchsorted(starts, np.arange(low, high + 2))
     for n in range(len(starts)):
         x, y, z, count = ways[n, 0], ways[n, 1], ways[n, 2], 1
@@ -46,18 +53,21 @@ def _pool(odds: np.ndarray, starts: np.ndarray, ways: np.ndarray, neighbours: np
             out[n, station] /= count
 
 
-def _shortest_real(starts: Tensor, lengths: Tensor, odds: Tensor) -> Tensor:
-    """For each link, the length of the shortest one from its start that is likely to be real all along."""
-    points, point = starts.unique_consecutive(return_inverse=True)
-    real = lengths.where((odds > 0).all(1), torch.inf)
-    return take(lengths.new_full(points.shape, torch.inf).scatter_reduce_(0, point, real, "amin"), point)
+@kernel
+def _shortest_other(starts: np.ndarray, lengths: np.ndarray, is_real: np.ndarray, out: np.ndarray) -> None:
+    """For each link, the length of the shortest other one from its start that is likely to be real all along."""
+    for n in range(len(starts)):
+        out[n] = np.inf
+        for m in range(max(0, n - LINKS + 1), min(len(starts), n + LINKS)):
+            if m != n and starts[m] == starts[n] and is_real[m]:
+                out[n] = min(out[n], lengths[m])
 
 
 def _local_prior(starts: Tensor, odds: Tensor) -> Tensor:
-    """What to add to the log-odds where under half of the links are real, which is about the share in training."""
+    """What to add to the log-odds where more or fewer links are real than half, which is about the share in training."""
     _, cell, counts = (starts // NEARBY).unique_consecutive(return_inverse=True, return_counts=True)
     shift = torch.zeros(len(counts), dtype=odds.dtype)
     for _ in range(2):  # of expectation maximisation (Saerens et al. 2002)
         chances = (odds + take(shift, cell)[:, None]).sigmoid().mean(1).nan_to_num_(0)
-        shift = (torch.zeros_like(shift).index_add_(0, cell, chances) / counts).logit(1e-6).clamp_max_(0)
+        shift = (torch.zeros_like(shift).index_add_(0, cell, chances) / counts).logit(1e-6).clamp_max_(MOST_TRUST)
     return take(shift, cell)

@@ -118,7 +118,7 @@ def judge_surface(
     def examine(rows: slice) -> tuple[Tensor, ...]:
         ends = view.link_ends(rows) if columns is None else columns[rows]
         starts, slots = np.nonzero(ends >= 0)
-        links = _sure_links(view, starts + rows.start, ends[starts, slots], judge, options)
+        links = _sure_links(view, rows, starts + rows.start, ends[starts, slots], judge, options)
         is_needed = columns is None
         return padded(judge.points, view.points(rows, ends)) if is_needed else torch.zeros(
             len(ends), POINT_ANSWERS
@@ -128,12 +128,12 @@ def judge_surface(
     return Judgement(judge, view, context, Links(*links), options.min_confidence)
 
 
-def _sure_links(view: View, starts: np.ndarray, ends: np.ndarray, judge: Judge, options: Options) -> Links:
+def _sure_links(view: View, run: slice, starts: np.ndarray, ends: np.ndarray, judge: Judge, options: Options) -> Links:
     """A link counts from its start up to the first station that the judge doubts."""
     described, axes = view.links(starts, ends)
     heights, odds = padded(judge.links, described).chunk(2, 1)
     ways = view.pyramid.points[ends] - view.pyramid.points[starts]
-    confidence = agreed_odds(odds, starts, ways, view.pyramid.neighbours).sigmoid()
+    confidence = agreed_odds(odds, starts, ways, view.pyramid.neighbours, run).sigmoid()
     is_sure = (confidence >= options.min_confidence).cumprod(1)
     lengths = torch.from_numpy(np.linalg.norm(ways, axis=1))
     reach = is_sure.sum(1).double() / (2 * STATIONS)

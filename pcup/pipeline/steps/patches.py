@@ -30,9 +30,10 @@ def _in_cells(runner: Runner, surface: Surface, is_parent: Tensor, keep: bool, s
     """Each point's children come from the one patch that owns it, which sees a halo around its points."""
 
     def in_cell(run: slice) -> Tensor:
-        return runner.children(surface.crop(rows[run], HALO)[0], keep)[: run.stop - run.start]
+        return runner.children(surface.crop(rows[run], HALO[: 1 + is_compact])[0], keep)[: run.stop - run.start]
 
     rows, size = is_parent.nonzero()[:, 0], min(size, runner.batch)
+    is_compact = len(rows) > len(is_parent) / 2  # around scattered points, a second step would be most of the work
     if len(is_parent) <= 1.5 * min(size, len(rows)):  # such as a region, which has its halo already
         children = runner.children(surface, keep).index_select(0, rows)
     else:

@@ -15,7 +15,7 @@ from pcup.pipeline.steps.judgement import Links
 from pcup.pipeline.study import Study
 
 ROUNDS = 2  # of sliding along a link until the surface is on the ray
-SLIDE = 0.15  # of the link's length, at most
+SLIDE = 0.25  # of the link's length, at most
 
 
 def returns_on_rays(study: Study, beams: Beams, rounded: Callable[[Tensor], Tensor]) -> Cloud:

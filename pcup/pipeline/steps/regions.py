@@ -14,11 +14,15 @@ from pcup.pipeline.steps.shares import whole_quotas
 from pcup.pipeline.steps.support import Support
 from pcup.pipeline.study import Study
 
-HALO = (NEIGHBOURS, NEIGHBOURS)  # two steps along the graph; benchmarks/seams.py measures the choices
+HALO = (
+    NEIGHBOURS,
+    NEIGHBOURS,
+)  # neighbours at each of two steps along the graph; benchmarks/seams.py measures the choices
 REGION_POINTS = 12_288  # at most. Fixed, so that the result doesn't depend on the number of threads
 SMALLEST_REGION = 256
 YIELD, EVEN_YIELD = 16, 4  # a region whose quota is more than this many times the most points is cut smaller
 BORDER_NEIGHBOURS = 8  # halo points this near to the region get candidates too, so that FPS leaves no seam
+BEYOND_DOUBT = 0.995
 FLAT = 1e-5  # thickness over length below which points lie on a line or a plane
 
 
@@ -61,6 +65,13 @@ class Region:
         if self.judgement is None:
             return torch.full((len(points),), torch.nan, dtype=torch.float)
         return self.judgement.confidence(points, take(self.judged_rows, sources))
+
+    def confidence_in_children(self, points: Tensor, sources: Tensor) -> Tensor:
+        """`confidence` for the network's points. The judge is not asked about those whose source it has no doubt of."""
+        confidence = take(self.support.children, sources)
+        if len(rows := (~(confidence > BEYOND_DOUBT)).nonzero()[:, 0]):
+            confidence[rows] = self.confidence(take(points, rows), take(sources, rows))
+        return confidence
 
     def is_sure(self, confidence: Tensor) -> Tensor:
         return ~(confidence < (self.judgement.least if self.judgement else 0))

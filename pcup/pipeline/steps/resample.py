@@ -55,7 +55,7 @@ def _within_shares(found: Candidates, region: Region) -> Candidates:
     points, sources = found.points[found.settled :], found.source_rows[found.settled :]
     spacing = torch.maximum(region.surface.spacing, region.support.area.sqrt() / PITCH)
     return _picked(
-        found, follow_density(points, count, _gaps(found), sources, spacing, lack, region.start % len(points))
+        found, follow_density(points, count, _gaps(found, region), sources, spacing, lack, region.start % len(points))
     )
 
 
@@ -65,17 +65,26 @@ def _thinned(found: Candidates, count: int, region: Region, options: Options, tr
     weights = None if options.is_even else take(region.surface.spacing, sources) ** -2
     if options.wanted_density and options.denoise:  # parts that are denser than that stay so
         weights = take(region.share / region.support.area, sources)
-    gaps, first = _gaps(found, tree), region.start % len(points)
+    gaps, first = _gaps(found, region, tree), region.start % len(points)
     return _picked(
         found, farthest(points, count, gaps=gaps, weights=weights, counted=sources < region.owned, first=first)
     )
 
 
-def _gaps(found: Candidates, tree: Tree | None = None) -> Tensor | None:
-    """Squared distances from the unsettled points to the settled ones."""
+def _gaps(found: Candidates, region: Region, tree: Tree | None = None) -> Tensor | None:
+    """Squared distances from the unsettled points to the settled ones. On a link, the nearest is its own end."""
     if not found.settled:
         return None
-    return (tree or Tree(found.points[: found.settled])).nearest_in_order(found.points[found.settled :], 1)[1][:, 0]
+    points, sources = found.points[found.settled :], found.source_rows[found.settled :]
+    if tree or found.measured < len(region.share) or not region.support.is_linked.any():
+        return (tree or Tree(found.points[: found.settled])).nearest_in_order(points, 1)[1][:, 0]
+    gaps, rows = (
+        (points - take(found.points, sources)).square().sum(1),
+        (~take(region.support.is_linked, sources)).nonzero()[:, 0],
+    )
+    return gaps.index_copy_(
+        0, rows, Tree(found.points[: found.settled]).nearest_in_order(take(points, rows), 1)[1][:, 0]
+    )
 
 
 def _picked(found: Candidates, picks: Tensor) -> Candidates:

@@ -24,8 +24,10 @@ FEWEST_FULL = 1 / 3  # of the points get a full share. The count is exact, and f
 class Support(NamedTuple):
     belief: Tensor  # [N] how sure the judge is of the new points that it could give
     is_sheet: Tensor  # [N] whether the network proposes its children
+    is_linked: Tensor  # [N] whether its links cover so much that it needs nothing else
     area: Tensor  # [N] how much surface it stands for
     step: Tensor  # [N] to the next points along its line or wire; 0 on a sheet
+    children: Tensor  # [N] float32: the share of its children that the judge expects to be right
 
     def claims_among(self, owned: Tensor) -> Tensor:
         """[N] each point's claim to new points, from 0 to 1."""
@@ -44,7 +46,8 @@ def find_support(surface: Surface, judgement: Judgement | None, options: Options
         point_areas(surface, torch.arange(len(surface.points))) if is_absolute else (PITCH * surface.spacing).square()
     )
     if judgement is None:
-        return Support(torch.ones_like(sheet), torch.ones_like(sheet, dtype=torch.bool), sheet, torch.zeros_like(sheet))
+        nothing = torch.zeros_like(sheet)
+        return Support(nothing + 1, nothing == 0, nothing > 0, sheet, nothing, nothing.float())
     links = judgement.links
     chord, around, children = judgement.context[:, :POINT_ANSWERS].sigmoid().nan_to_num(0).double().T
     around = (around + take(around, surface.neighbours[:, :BESIDE]).sum(1)) / (1 + BESIDE)
@@ -55,4 +58,11 @@ def find_support(surface: Surface, judgement: Judgement | None, options: Options
     is_sheet = (around > LEAST_SHEET) & ~is_linked
     step = (take(surface.points, surface.neighbours[:, 1]) - surface.points).norm(dim=1)
     area = torch.maximum(torch.where(is_sheet, sheet, step.square()), step * reach)
-    return Support(torch.where(is_linked, linked, torch.maximum(chord, children)), is_sheet, area, step * ~is_sheet)
+    return Support(
+        torch.where(is_linked, linked, torch.maximum(chord, children)),
+        is_sheet,
+        is_linked,
+        area,
+        step * ~is_sheet,
+        children.float(),
+    )

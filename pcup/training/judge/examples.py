@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pcup.geometry.lines import chord_ends
 from pcup.geometry.surface import Surface
 from pcup.models.judge.network import STATIONS
 from pcup.models.network import LocalNetwork
-from pcup.pipeline.steps.chords import chord_ends
 from pcup.pipeline.steps.judgement import View
 from pcup.pipeline.steps.regions import HALO
 from pcup.training.scenes.scene import Scan, unit
