@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import igl
 import numpy as np
 
 from pcup.cloud import Cloud
@@ -10,6 +9,7 @@ from pcup.errors import PcupError
 from pcup.evaluation.cores import on_cores
 from pcup.evaluation.nearest import Tree
 from pcup.evaluation.uniformity import DISK_SHARES, uniformity
+from pcup.geometry.closest import closest_on_mesh
 from pcup.geometry.mesh import sample_poisson
 
 Mesh = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and triangles [T, 3]
@@ -111,7 +111,7 @@ def point_to_mesh(points: np.ndarray, mesh: Mesh) -> np.ndarray:
     """[N] exact distances to the nearest triangle."""
     vertices, triangles = mesh
     origin = vertices[triangles[0, 0]]
-    return np.sqrt(igl.point_mesh_squared_distance(points - origin, vertices - origin, triangles)[0])
+    return np.sqrt(closest_on_mesh(points - origin, vertices - origin, triangles).squares)
 
 
 def unit_ball(points: np.ndarray) -> tuple[np.ndarray, float]:

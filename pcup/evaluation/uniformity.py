@@ -1,12 +1,12 @@
 """PU-GAN's uniformity (Li et al. 2019): how evenly the points fill geodesic disks on the true surface."""
 
-import igl
 import numpy as np
 from scipy.spatial import KDTree
 
 from pcup.errors import PcupError
 from pcup.evaluation import geodesic
 from pcup.evaluation.cores import cores
+from pcup.geometry.closest import closest_on_mesh
 from pcup.geometry.jit import kernel
 from pcup.geometry.mesh import sample_random, triangle_areas
 
@@ -24,7 +24,7 @@ def uniformity(points: np.ndarray, vertices: np.ndarray, triangles: np.ndarray, 
     surface = geodesic.weld(vertices - origin, triangles)
     mesh = surface.vertices, surface.triangles
     centres = sample_random(*mesh, DISKS, seed)
-    _, faces, projected = igl.point_mesh_squared_distance(points - origin, *mesh)
+    _, faces, projected = closest_on_mesh(points - origin, *mesh)
     shares = np.array(DISK_SHARES)
     radii = np.sqrt(triangle_areas(*mesh).sum() * shares / np.pi)
     gaps, neighbours = KDTree(projected).query(projected, k=list(range(1, min(12, len(points)) + 1)), workers=cores())

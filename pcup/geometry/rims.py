@@ -11,6 +11,8 @@ from pcup.geometry.surface import Surface
 RADIUS = 1.0  # of the disc, in spacings. A point's 30 neighbours reach just about as far as it does
 SHRINKING, TRIES = 0.75, 4  # where the rim narrows, so that it has no room
 TURN = 2 * np.pi
+CENTRES = np.array([(np.cos(n * TURN / 16), np.sin(n * TURN / 16)) for n in range(16)], np.float32)
+SMALLER = 1 - TURN / 32
 
 
 class Loop(NamedTuple):
@@ -48,7 +50,7 @@ def _bearing(points: np.ndarray, i: int, j: int, frame: np.ndarray, hand: float)
     for axis in range(3):
         x += (points[j, axis] - points[i, axis]) * frame[0, axis]
         y += (points[j, axis] - points[i, axis]) * frame[1, axis]
-    return np.arctan2(hand * y, x), np.hypot(x, y)
+    return np.arctan2(hand * y, x), np.sqrt(x * x + y * y)
 
 
 @inlined
@@ -74,7 +76,8 @@ def _pivot(
     while turned < TURN:
         barred, nearest, met = 0.0, TURN, -1
         for slot in range(len(near)):
-            into = (angle + turned - arcs[slot, 0]) % TURN
+            into = angle + turned - arcs[slot, 0]
+            into -= TURN * np.floor(into / TURN)
             barred = max(barred, arcs[slot, 1] - into)
             if arcs[slot, 1] > 0 and TURN - into < nearest:
                 nearest, met = TURN - into, slot
@@ -82,6 +85,24 @@ def _pivot(
             return met
         turned += barred + 1e-9
     return -1
+
+
+@inlined
+def _may_be_on_rim(
+    points: np.ndarray, near: np.ndarray, i: int, frame: np.ndarray, radius: float, flat: np.ndarray
+) -> bool:
+    """A quick test without angles: wherever the disc is, it holds a smaller one around one of some fixed centres."""
+    for slot, j in enumerate(near):
+        x, y, z = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
+        for axis in range(2):
+            flat[axis, slot] = (x * frame[axis, 0] + y * frame[axis, 1] + z * frame[axis, 2]) / radius
+    for x, y in CENTRES:
+        inside = 0
+        for slot in range(len(near)):
+            inside += (flat[0, slot] - x) ** 2 + (flat[1, slot] - y) ** 2 < SMALLER**2
+        if not inside:
+            return True
+    return False
 
 
 @kernel
@@ -93,9 +114,10 @@ def _on_rims(
     rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    arcs = np.empty((neighbours.shape[1], 2))
+    arcs, flat = np.empty((neighbours.shape[1], 2)), np.empty((2, neighbours.shape[1]), np.float32)
     for n, i in enumerate(rows):
-        out[n] = _pivot(points, neighbours[i], i, frames[i], 1.0, RADIUS * spacing[i], 0.0, arcs) >= 0
+        out[n] = _may_be_on_rim(points, neighbours[i], i, frames[i], RADIUS * spacing[i], flat)
+        out[n] = out[n] and _pivot(points, neighbours[i], i, frames[i], 1.0, RADIUS * spacing[i], 0.0, arcs) >= 0
 
 
 @kernel

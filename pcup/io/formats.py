@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from pcup.io.files import FormatError
+from pcup.io.ros import ROS1, ROS2
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ FORMATS = {
 
 def format_of(path: Path) -> Format:
     found = _COLMAP if path.name.lower() == "points3d.bin" else FORMATS.get(path.suffix.lower())
+    if found is None and path.suffix.lower() in (ROS1, *ROS2):
+        raise FormatError("a ROS bag, which holds many clouds; pcup only upsamples one into another bag")
     if found is None:
         problem = f"unknown extension {path.suffix!r}" if path.suffix else "no extension"
         raise FormatError(f"{problem}; pcup knows {' '.join(FORMATS)}")

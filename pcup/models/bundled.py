@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pcup.errors import PcupError
 
-DEFAULT, JUDGE = "pugcn", "judge"
+DEFAULT, FAST, JUDGE = "pugcn", "pugcn-fast", "judge"
 BUNDLED = {
     "pugcn": "PU-GCN in local frames; the most accurate",
     "pugcn-fast": "the same, smaller and about twice as fast",

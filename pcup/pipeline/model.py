@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from pcup.errors import PcupError, note
 from pcup.example import example_cloud
 from pcup.geometry.surface import Surface
-from pcup.models.bundled import JUDGE, find_checkpoint
+from pcup.models.bundled import DEFAULT, FAST, JUDGE, find_checkpoint
 from pcup.models.checkpoint import load_model
 from pcup.models.judge.network import Judge
 from pcup.models.layers import in_bfloat16
@@ -56,6 +56,11 @@ class Model:
                     path = find_checkpoint(self.source)
                     self._runner = _loaded(path, path.resolve(), path.stat().st_mtime_ns, device, is_auto)
             return self._runner
+
+    @cached_property
+    def for_later_passes(self) -> "Model":
+        """Those work on a surface that is smooth already, where the small network does as well as the default."""
+        return Model(FAST, self.device, self.judge_source, self.preferred) if self.source == DEFAULT else self
 
     @property
     def judge(self) -> Judge:

@@ -30,9 +30,9 @@ class Ball(NamedTuple):
 
 
 class Objective(nn.Module):
-    def __init__(self, network: Network, loss: Loss):
+    def __init__(self, network: Network, loss: Loss, teacher: Network | None = None):
         super().__init__()
-        self.network, self.loss = network, loss
+        self.network, self.loss, self.teacher = network, loss, teacher
         self.discriminator = Discriminator() if loss.adversarial else None
         self.stages = network.stages if isinstance(network, BallNetwork) else 1
 
@@ -41,6 +41,10 @@ class Objective(nn.Module):
         with _precision(batch, bfloat16):
             dense = self.predict(batch, stage)
         terms = self.terms(dense, batch)
+        if self.teacher is not None:
+            with torch.no_grad():
+                taught = _children(self.teacher, batch)
+            terms["teacher"] = self.loss.teacher * ((dense - taught).square().sum(-1) + 1e-5).sqrt().mean()
         if self.loss.l2:
             matrices = [p.square().sum() for p in self.network.parameters() if p.ndim > 1]
             terms["l2"] = self.loss.l2 * torch.stack(matrices).sum() / 2
@@ -60,13 +64,10 @@ class Objective(nn.Module):
 
     def predict(self, batch: Batch, stage: int) -> Tensor:
         """[B, N, 3] in the batch's units."""
-        patches, size, _ = batch.sparse.shape
         if isinstance(self.network, BallNetwork):
             ball = Ball.around(batch)
             return ball.centre + ball.radius * self.network.up_to(ball.into(batch.sparse), stage)
-        keep = batch.keep[:, None].expand(-1, size).reshape(-1, 1)
-        children = self.network(batch.sparse.flatten(0, 1), flat_rows(batch.neighbours, size), keep)
-        return children.view(patches, RATIO_PER_PASS * size, 3)
+        return _children(self.network, batch)
 
     def terms(self, dense: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The weighted geometric losses."""
@@ -83,6 +84,13 @@ class Objective(nn.Module):
         if loss.uniform:
             terms["uniform"] = loss.uniform * losses.uniform(dense)
         return terms
+
+
+def _children(network: Network, batch: Batch) -> Tensor:
+    patches, size, _ = batch.sparse.shape
+    keep = batch.keep[:, None].expand(-1, size).reshape(-1, 1)
+    children: Tensor = network(batch.sparse.flatten(0, 1), flat_rows(batch.neighbours, size), keep)
+    return children.view(patches, RATIO_PER_PASS * size, 3)
 
 
 def _precision(batch: Batch, bfloat16: bool) -> torch.autocast:

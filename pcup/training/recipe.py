@@ -34,6 +34,7 @@ def one_of(*choices: str) -> Any:
 class Loss:
     surface: float = weight()
     height: float = weight(1.0)  # within the surface loss
+    teacher: float = weight()  # on the distance from the teacher's points
     chamfer: float = weight()
     chamfer_cutoff: float = weight(100.0)  # times the mean; 0 for none
     emd: float = weight()
@@ -80,6 +81,7 @@ class Scanner:
 class Recipe:
     arch: str = ""
     model: str = ""  # the weights to start from
+    teacher: str = ""  # a network whose output to imitate
     from_scratch: bool = False
     steps: int = within(0, 0, 1e12)  # exactly one of these three is above 0
     epochs: float = within(0.0, 0, 1e9)
@@ -108,6 +110,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if sum(bool(getattr(self, name)) for name in LENGTHS) != 1:
             raise PcupError("exactly one of steps, epochs and minutes must be above 0")
+        if bool(self.teacher) != bool(self.loss.teacher):
+            raise PcupError("teacher and loss.teacher go together: give both or neither")
         if self.pool_size < self.batch_size:
             raise PcupError(f"pool_size ({self.pool_size}) must be at least batch_size ({self.batch_size})")
 

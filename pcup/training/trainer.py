@@ -7,7 +7,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pcup.models.network import Network
+from pcup.errors import PcupError
+from pcup.models.checkpoint import load_model
+from pcup.models.layers import in_bfloat16
+from pcup.models.network import LocalNetwork, Network
 from pcup.runtime.threads import parallel_map
 from pcup.training.cuda_graph import Replayed
 from pcup.training.dataset import Dataset
@@ -31,7 +34,7 @@ class Trainer(Learner):
         super().__init__(network, recipe, device)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(recipe.seed)
-            self.objective = Objective(network, recipe.loss).to(device).train()
+            self.objective = Objective(network, recipe.loss, self._teacher()).to(device).train()
         self.rival_rate = torch.zeros((), device=device)
         if self.objective.discriminator is not None:
             self.rivals = list(self.objective.discriminator.parameters())
@@ -39,6 +42,16 @@ class Trainer(Learner):
         self.graphed = device.type == "cuda" and recipe.compile
         self.terms = torch.compile(self.objective, dynamic=False) if self.graphed else self.objective
         self.steps: dict[tuple[int, bool], Callable[[Batch], dict[str, Tensor]]] = {}
+
+    def _teacher(self) -> Network | None:
+        if not self.recipe.teacher:
+            return None
+        teacher = load_model(self.recipe.teacher).requires_grad_(False)
+        if not (isinstance(teacher, LocalNetwork) and isinstance(self.network, LocalNetwork)):
+            raise PcupError("a teacher and its pupil must both work in local frames, as pugcn does")
+        return (
+            in_bfloat16(teacher) if self.bfloat16 and self.device.type == "cpu" and teacher.suits_bfloat16 else teacher
+        )
 
     def batches(self, data: Dataset, first_step: int) -> Iterator[Batch]:
         return training_batches(data, first_step, self.device)

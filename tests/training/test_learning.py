@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 import torch
+from shapes import sphere
 
 import pcup
 from pcup.models.checkpoint import load_checkpoint, load_model
@@ -37,6 +38,18 @@ def test_each_upsampler_in_each_network(meshes, tmp_path, small, arch, upsampler
 )
 def test_each_architecture_under_its_own_losses(meshes, tmp_path, small, arch, network):
     assert learned(meshes, tmp_path, small, arch=arch, network=network) < 0.95
+
+
+def test_a_pupil_comes_nearer_to_its_teacher(meshes, tmp_path, small):
+    settings = small | {"network": {"width": 32, "blocks": 1}, "teacher": "pugcn", "loss": {"teacher": 5}}
+    points, apart = torch.from_numpy(sphere(200))[None].float(), []
+    for weight in (5, 1e-6):
+        pcup.train(meshes, tmp_path / str(weight), steps=150, **settings | {"loss": {"teacher": weight}})
+        pupil = pcup.load_model(tmp_path / str(weight) / "last.safetensors")
+        apart.append((pupil(points) - pcup.load_model("pugcn")(points)).norm(dim=-1).mean())
+    assert apart[0] < 0.9 * apart[1]
+    with pytest.raises(pcup.PcupError, match="local frames"):
+        pcup.train(meshes, tmp_path / "other", steps=1, **settings | {"teacher": "pugcn-paper"})
 
 
 def test_the_discriminator_learns_beside_any_network(meshes, tmp_path, small):

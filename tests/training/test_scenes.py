@@ -1,3 +1,5 @@
+from itertools import islice
+
 import igl
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ import torch
 import trimesh
 from confidence import mesh_picker
 from safetensors.torch import load_file
+from scipy.spatial import KDTree
 from shapes import sphere
 
 import pcup
@@ -13,6 +16,7 @@ from pcup.training.api import Observer
 from pcup.training.judge.examples import Truth, link_examples
 from pcup.training.recipe import read_config
 from pcup.training.scenes import sensors
+from pcup.training.scenes.patches import scene_patches
 from pcup.training.scenes.places import random_place
 from pcup.training.scenes.scene import BOX_CORNERS, BOX_TRIANGLES, Part, Scene
 from pcup.training.start import new_start
@@ -66,3 +70,18 @@ def test_a_judge_needs_meshes(tmp_path):
 
 def test_the_bundled_judge_s_recipe_is_valid():
     assert new_start(read_config(find_checkpoint("judge").with_suffix(".toml"))).recipe.arch == "judge"
+
+
+def test_patches_of_scenes_lie_on_their_true_surface():
+    box = BOX_CORNERS, BOX_TRIANGLES
+    for patch in islice(scene_patches(128, np.random.default_rng(0), lambda: box), 6):
+        gaps, rows = KDTree(patch.surface[:, :3]).query(patch.given)
+        heights = ((patch.given - patch.surface[rows, :3]) * patch.surface[rows, 3:]).sum(1).abs()
+        assert np.median(gaps) < 0.7 and heights.median() < 0.5
+        assert 0.2 < np.median(KDTree(patch.given).query(patch.given, 17)[0][:, 1:].mean(1)) < 1.6
+
+
+def test_a_network_trains_on_scenes(meshes, tmp_path, small):
+    settings = small | {"network": {"width": 32, "blocks": 1}, "scanner": {"scenes": 1}, "pool_reuse": 100}
+    record = pcup.train(meshes, tmp_path, steps=30, **settings)
+    assert record.after["loss"] < 0.95 * record.before["loss"]

@@ -30,7 +30,10 @@ def propose_children(region: Region, model: Model, options: Options) -> Candidat
     while suits_network and (is_parent := _next_parents(found, region, options)).any():
         keep = bool(found.passes) or not options.denoise
         surface, rows = _around(found, is_parent, region) if found.passes else (region.surface, found.source_rows)
-        children, parents = predict(model, surface, take(is_parent, rows), keep, region.start, options.patch_size)
+        network = model.for_later_passes if found.passes else model
+        children, parents = predict(
+            network, surface, take(is_parent, rows), keep, region.start, options.patch_size, found.passes > 0
+        )
         children, parents = region.flattened(children), take(rows, parents)
         sources = take(found.source_rows, parents)
         confidence = region.confidence_in_children(children, sources)

@@ -64,7 +64,7 @@ def _shortest_other(starts: np.ndarray, lengths: np.ndarray, is_real: np.ndarray
 
 
 def _local_prior(starts: Tensor, odds: Tensor) -> Tensor:
-    """What to add to the log-odds where more or fewer links are real than half, which is about the share in training."""
+    """What to add to the log-odds where more or fewer links are real than half, as about were in training."""
     _, cell, counts = (starts // NEARBY).unique_consecutive(return_inverse=True, return_counts=True)
     shift = torch.zeros(len(counts), dtype=odds.dtype)
     for _ in range(2):  # of expectation maximisation (Saerens et al. 2002)

@@ -66,7 +66,8 @@ def _apart_from(points: Tensor, earlier: Tensor, measured: Tree) -> Tensor:
 def _hole_axes(rim: np.ndarray, loop: Loop, width: float) -> Tensor | None:
     """[3, 3] along it, across it and out of it; or None if the loop is an outer border, or too long."""
     rim = rim - rim.mean(0)
-    area = -np.cross(rim, np.roll(rim, -1, 0)).sum(0)
+    turns = np.r_[rim[1:], rim[:1]].T @ rim
+    area = (turns - turns.T)[[1, 2, 0], [2, 0, 1]]  # the sum of the cross products of each point's successor with it
     normal = area / (np.linalg.norm(area) + 1e-300)
     if (loop.normals @ normal).mean() < LEAST_AGREEMENT or np.ptp(rim, axis=0).max() > LONGEST * width:
         return None

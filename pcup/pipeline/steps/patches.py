@@ -16,24 +16,27 @@ OVERLAP = 3  # of unit-ball patches, as in the papers
 
 
 def predict(
-    model: Model, surface: Surface, is_parent: Tensor, keep: bool, start: int, patch_size: int | None
+    model: Model, surface: Surface, is_parent: Tensor, keep: bool, start: int, patch_size: int | None, is_later: bool
 ) -> tuple[Tensor, Tensor]:
     """[M, 3] children, and the row of each one's parent. A parent that is to `keep` its place gets three, not four."""
     runner = model.runner
     if isinstance(runner.network, BallNetwork):
         size = patch_size or runner.network.patch_size
         return runner.shrinking(lambda: _in_balls(runner, surface, is_parent, keep, start, size))
-    return runner.shrinking(lambda: _in_cells(runner, surface, is_parent, keep, patch_size or runner.batch))
+    return runner.shrinking(lambda: _in_cells(runner, surface, is_parent, keep, patch_size or runner.batch, is_later))
 
 
-def _in_cells(runner: Runner, surface: Surface, is_parent: Tensor, keep: bool, size: int) -> tuple[Tensor, Tensor]:
+def _in_cells(
+    runner: Runner, surface: Surface, is_parent: Tensor, keep: bool, size: int, is_later: bool
+) -> tuple[Tensor, Tensor]:
     """Each point's children come from the one patch that owns it, which sees a halo around its points."""
 
     def in_cell(run: slice) -> Tensor:
-        return runner.children(surface.crop(rows[run], HALO[: 1 + is_compact])[0], keep)[: run.stop - run.start]
+        return runner.children(surface.crop(rows[run], halo)[0], keep)[: run.stop - run.start]
 
     rows, size = is_parent.nonzero()[:, 0], min(size, runner.batch)
-    is_compact = len(rows) > len(is_parent) / 2  # around scattered points, a second step would be most of the work
+    # A later pass has a smooth surface, and around scattered parents a second step would be most of the work.
+    halo = HALO[:1] if is_later or len(rows) < len(is_parent) / 2 else HALO
     if len(is_parent) <= 1.5 * min(size, len(rows)):  # such as a region, which has its halo already
         children = runner.children(surface, keep).index_select(0, rows)
     else:

@@ -67,7 +67,7 @@ class Region:
         return self.judgement.confidence(points, take(self.judged_rows, sources))
 
     def confidence_in_children(self, points: Tensor, sources: Tensor) -> Tensor:
-        """`confidence` for the network's points. The judge is not asked about those whose source it has no doubt of."""
+        """`confidence` for children and midpoints. The judge is not asked where it has no doubt of their source."""
         confidence = take(self.support.children, sources)
         if len(rows := (~(confidence > BEYOND_DOUBT)).nonzero()[:, 0]):
             confidence[rows] = self.confidence(take(points, rows), take(sources, rows))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pcup.geometry.fps import farthest, follow_density
+from pcup.geometry.nearby import NEARBY, squares_to_nearby
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import take
 from pcup.pipeline.options import Options
@@ -13,7 +14,7 @@ from pcup.pipeline.steps.candidates import Candidates
 from pcup.pipeline.steps.regions import Region
 from pcup.pipeline.steps.support import PITCH
 
-MIN_DEMAND_FOR_MIDPOINTS = 0.8  # for an even density
+MIN_DEMAND_FOR_MIDPOINTS = 1.25  # for an even density
 MOST_EXTRA = 1.3  # times its share that a source may give, where others have too few candidates
 ROUNDING = 1e-9
 MIDPOINT_NEIGHBOURS = 6
@@ -72,19 +73,26 @@ def _thinned(found: Candidates, count: int, region: Region, options: Options, tr
 
 
 def _gaps(found: Candidates, region: Region, tree: Tree | None = None) -> Tensor | None:
-    """Squared distances from the unsettled points to the settled ones. On a link, the nearest is its own end."""
+    """Squared distances from the unsettled points to the settled ones.
+
+    The nearest measured point is all but always a candidate's source, or one beside that. So only candidates near
+    settled new points need a search.
+    """
     if not found.settled:
         return None
     points, sources = found.points[found.settled :], found.source_rows[found.settled :]
-    if tree or found.measured < len(region.share) or not region.support.is_linked.any():
+    if tree or found.measured < len(region.share):
         return (tree or Tree(found.points[: found.settled])).nearest_in_order(points, 1)[1][:, 0]
-    gaps, rows = (
-        (points - take(found.points, sources)).square().sum(1),
-        (~take(region.support.is_linked, sources)).nonzero()[:, 0],
-    )
-    return gaps.index_copy_(
-        0, rows, Tree(found.points[: found.settled]).nearest_in_order(take(points, rows), 1)[1][:, 0]
-    )
+    gaps = squares_to_nearby(points, sources, region.surface)
+    has_settled = found.counts(region, found.settled) > 0
+    if len(
+        rows := take(has_settled | take(has_settled, region.surface.neighbours[:, :NEARBY]).any(1), sources).nonzero()[
+            :, 0
+        ]
+    ):
+        new = Tree(found.points[found.measured : found.settled]).nearest_in_order(take(points, rows), 1)[1][:, 0]
+        gaps[rows] = take(gaps, rows).minimum(new)
+    return gaps
 
 
 def _picked(found: Candidates, picks: Tensor) -> Candidates:
@@ -114,7 +122,7 @@ def _with_midpoints(found: Candidates, ends: Tensor, tree: Tree, region: Region,
     row, column = usable.nonzero().T
     ends, others = take(ends, row), take(others.flatten(), row * others.shape[1] + column)
     middles = (take(points, ends) + take(points, others)) / 2
-    confidence = region.confidence(middles, take(found.source_rows, ends))
+    confidence = region.confidence_in_children(middles, take(found.source_rows, ends))
     is_taken = region.is_sure(confidence)
     is_taken[confidence.topk(min(fewest, len(confidence))).indices] = True
     return found.adding(middles[is_taken], ends[is_taken], confidence[is_taken])

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
+from pcup.models.bundled import FAST
 from pcup.models.checkpoint import load_model
 from pcup.models.judge.network import Judge
 from pcup.models.network import LocalNetwork
@@ -20,7 +21,7 @@ from pcup.training.random import Random
 from pcup.training.record import Figures
 from pcup.training.scenes.mix import random_scans
 
-PROPOSER = "pugcn-fast"  # whose children the judge practises on
+PROPOSER = FAST  # whose children the judge practises on
 LINKS_A_BATCH, POINTS_A_BATCH = 256, 64  # times the batch size
 LINKS_A_PLACE = 16_000  # about
 PATCHES_A_PLACE = 16  # of the recipe's validation patches
