@@ -1,7 +1,7 @@
 """The exact closest points on a triangle mesh.
 
-libigl's tree has upright boxes, and those of long, slanted slivers, as CAD programs export, are mostly empty and all overlap.
-Slivers therefore get a tree of their own, whose boxes lie along them.
+libigl's tree has upright boxes, and those of long, slanted slivers, as CAD programs export, are mostly empty and
+overlap. Slivers therefore get a tree of their own, whose boxes lie along them.
 """
 
 from typing import NamedTuple

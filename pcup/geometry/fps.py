@@ -65,11 +65,22 @@ def follow_density(
     counted, weights = take(share, parents) > 0, take(spacing, parents) ** -2
     spare = min(round(SPARE * count), int(counted.sum()))
     picks = farthest(candidates, spare, gaps=gaps, weights=weights, counted=counted, first=first)
-    cells, order = (take(parents, picks) // CELL).sort(stable=True)
-    rank = torch.arange(spare) - torch.searchsorted(cells, cells)
     cell_shares = torch.nn.functional.pad(share, (0, -len(share) % CELL)).view(-1, CELL).sum(1)
-    turn = torch.empty_like(order, dtype=share.dtype).index_copy_(0, order, (rank + 0.5) / take(cell_shares, cells))
-    return take(picks, turn.argsort(stable=True)[:count]).sort().values
+    turns = np.empty(spare)
+    _take_turns((take(parents, picks) // CELL).numpy(), cell_shares.numpy(), turns)
+    last = np.partition(turns, count - 1)[count - 1] if count else -np.inf
+    is_kept = turns < last
+    is_kept[np.flatnonzero(turns == last)[: count - is_kept.sum()]] = True
+    return torch.from_numpy(np.sort(picks.numpy()[is_kept]))
+
+
+@kernel
+def _take_turns(cells: np.ndarray, shares: np.ndarray, turns: np.ndarray) -> None:
+    """How much of its cell's share is used up with each pick."""
+    taken = np.zeros(len(shares))
+    for n, cell in enumerate(cells):
+        turns[n] = (taken[cell] + 0.5) / shares[cell]
+        taken[cell] += 1
 
 
 @inlined

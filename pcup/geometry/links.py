@@ -111,9 +111,10 @@ def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarr
                 blocks = max(square, square + seen[3, j] - f32(2) * dot(seen, j, x, y, z)) < f32(EMPTY**2) * seen[3, j]
                 seen[4, j] = f32(np.inf) if blocks else seen[4, j]
         for slot in range(LINKS):
-            c = 0
+            least = np.int32(0x7FFFFFFF)
             for j in range(SEEN):
-                c = j if seen[4, j] < seen[4, c] else c
+                least = min(least, np.int32(f32(seen[4, j]).view(np.int32) & ~255 | j))
+            c = least & 255
             if seen[4, c] == np.inf:
                 break
             end = _squared_up(pyramid, i, c, seen, rows, far)

@@ -84,6 +84,8 @@ def by_rows(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
 
 def padded(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """`layers(*inputs)` on a round number of rows, since oneDNN generates code anew for every shape."""
+    if kernels.has_bfloat16():
+        return layers(*inputs)
     count = len(inputs[0])
     if extra := -count % ROW_STEP if count else 1:
         inputs = tuple(F.pad(rows, (0, 0, 0, extra)) for rows in inputs)

@@ -12,6 +12,7 @@ from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.links import LINKS, dot, nearest_column
 from pcup.geometry.pyramid import COARSE, GROUP, LEVELS, SEEN, Pyramid, gather
 from pcup.geometry.surface import NEIGHBOURS
+from pcup.models.kernels.simd import WIDTH, add, filled, load, minimum, multiply, store, subtract, tagged
 
 _ENDS = (0, 1)
 LINK_PROBES = np.array(  # the link runs from the origin to x = 1, and the line through its start runs along y
@@ -23,6 +24,8 @@ LINK_PROBES = np.array(  # the link runs from the origin to x = 1, and the line 
     ],
     f32,
 )
+_LINK_LANES = np.pad(LINK_PROBES.T, ((0, 0), (0, 2 * WIDTH - len(LINK_PROBES)))).copy()
+_LINK_KNEES = np.tile(np.array([0.15, 0.2, 0.3, 0.03], f32), len(LINK_PROBES))  # for a probe's x, y and twice z
 _TURNS = np.arange(6) * np.pi / 3
 POINT_PROBES = np.array([(r * np.cos(t + r), r * np.sin(t + r), 0) for r in (0.5, 1.3) for t in _TURNS], f32)
 LISTED = 6  # nearest neighbours that the judge sees one by one
@@ -102,6 +105,21 @@ def _sight(pyramid: Pyramid, i: int, sensor: np.ndarray, unit: float, frame: np.
 
 
 @inlined
+def _nearest_to_probes(table: np.ndarray, count: int, probes: np.ndarray, keys: np.ndarray) -> None:
+    """For two vectors of [3, 32] probes: the least squared distances, with their columns in the low eight bits."""
+    first = second = filled(np.inf)
+    for j in range(count):
+        a = b = filled(1e-20)
+        for axis in range(3):
+            at = filled(table[axis, j])
+            left, right = subtract(load(probes, (axis, 0)), at), subtract(load(probes, (axis, WIDTH)), at)
+            a, b = add(a, multiply(left, left)), add(b, multiply(right, right))
+        first, second = minimum(tagged(a, j), first), minimum(tagged(b, j), second)
+    store(keys, (0,), first)
+    store(keys, (WIDTH,), second)
+
+
+@inlined
 def _link_frame(table: np.ndarray, frame: np.ndarray) -> None:
     """Given its first axis, the second follows the points beside the link's start."""
     x, y, z = frame[0, 0], frame[0, 1], frame[0, 2]
@@ -138,6 +156,8 @@ def describe_links(
     """Fills in each link's features, and its [3, 3] `axes`."""
     table, rows, frame = np.empty((3, 2 * SEEN), f32), np.empty(2 * SEEN, np.int32), np.empty((3, 3), f32)
     points, spacing = pyramid.points, pyramid.spacing
+    keys, raw = np.empty(2 * WIDTH, f32), np.empty(len(_LINK_KNEES), f32)
+    columns = keys.view(np.int32)
     for n in range(len(starts)):
         a, b, features = starts[n], ends[n], out[n]
         dx, dy, dz = points[b, 0] - points[a, 0], points[b, 1] - points[a, 1], points[b, 2] - points[a, 2]
@@ -161,12 +181,14 @@ def describe_links(
             )
             _scales(table, end * SEEN, x, features[at + 2 :])
             at += 2 + SCALE_FEATURES
+        _nearest_to_probes(table, 2 * SEEN, _LINK_LANES, keys)
         for probe in range(len(LINK_PROBES)):
-            x, y, z = LINK_PROBES[probe, 0], LINK_PROBES[probe, 1], LINK_PROBES[probe, 2]
-            j = nearest_column(table, 2 * SEEN, x, y, z)
-            features[at], features[at + 1] = _squash(table[0, j] - x, 0.15), _squash(table[1, j] - y, 0.2)
-            features[at + 2], features[at + 3] = _squash(table[2, j], 0.3), _squash(table[2, j], 0.03)
-            at += 4
+            j, to = np.uint64(columns[probe] & 255), 4 * probe
+            raw[to], raw[to + 1] = table[0, j] - _LINK_LANES[0, probe], table[1, j] - _LINK_LANES[1, probe]
+            raw[to + 2] = raw[to + 3] = table[2, j]
+        tail = features[at:]
+        for k in range(len(_LINK_KNEES)):
+            tail[k] = _squash(raw[k], _LINK_KNEES[k])
         for row in range(3):
             for column in range(3):
                 axes[n, row, column] = frame[row, column]

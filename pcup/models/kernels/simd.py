@@ -150,11 +150,11 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def tagged(typing: Any, a: Any, tag: Any) -> Any:
-    """With a number below 64 in place of each float's lowest bits, so that it goes along when they are sorted."""
+    """With a number below 256 in place of each float's lowest bits, so that it goes along when they are sorted."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         tags = builder.bitcast(_splat(builder, builder.bitcast(args[1], ir.FloatType())), _BITS)
-        kept = builder.and_(builder.bitcast(args[0], _BITS), _BITS([~63] * WIDTH))
+        kept = builder.and_(builder.bitcast(args[0], _BITS), _BITS([~255] * WIDTH))
         return builder.bitcast(builder.or_(kept, tags), VECTOR)
 
     return vector(a, types.int32), emit

@@ -223,7 +223,7 @@ def child_neighbours(children: np.ndarray, scale: np.ndarray, index: np.ndarray,
             i = first + lane
             for child in range(RATIO_PER_PASS):
                 for slot in range(k):
-                    family, sibling = divmod(columns[child, slot, lane] & 63, RATIO_PER_PASS)
+                    family, sibling = divmod(columns[child, slot, lane] & 255, RATIO_PER_PASS)
                     source = index[i, np.uint64(family - 1)] if family else i
                     found[i * RATIO_PER_PASS + child, slot] = source * RATIO_PER_PASS + sibling
 

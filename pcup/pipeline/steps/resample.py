@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -96,7 +97,9 @@ def _gaps(found: Candidates, region: Region, tree: Tree | None = None) -> Tensor
 
 
 def _picked(found: Candidates, picks: Tensor) -> Candidates:
-    return found.keeping(torch.cat([torch.arange(found.settled), found.settled + picks.sort().values]))
+    return found.keeping(
+        torch.cat([torch.arange(found.settled), found.settled + torch.from_numpy(np.sort(picks.numpy()))])
+    )
 
 
 def _filled(found: Candidates, short: int, region: Region, options: Options) -> Candidates:
