@@ -39,5 +39,5 @@ if __name__ == "__main__":
     )
     for kind in ("object", "scan"):
         surface = Surface.of(torch.from_numpy(INPUTS[kind](POINTS).xyz))[0]
-        for steps in (30,), (16, 8), (30, 8), (30, 30):
+        for steps in (30,), (30, 8), (30, 30), (30, 30, 30):
             row(kind, " + ".join(map(str, steps)), *figures(runner, surface, steps))

@@ -23,8 +23,11 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A helper of kernels. It gets no Python entry point, which halves its compile time."""
-    private: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    """A helper of kernels. It gets no Python entry point, which halves its compile time.
+
+    Nor does it count references to its arrays, which would cost more than its work. So it can't make or return one.
+    """
+    private: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(forceinline=True, error_model="numpy", **private)(function)
 
 

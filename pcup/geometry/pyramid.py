@@ -12,6 +12,7 @@ from pcup.runtime.threads import parallel_map, spans
 LEVELS, THINNING, GROUP = 4, 4, 12  # each copy has a quarter of the points before it, and shows twelve
 COARSE = NEIGHBOURS + 2  # where the thinner copies start in a point's surroundings: the point itself fills two places
 SEEN = COARSE + LEVELS * GROUP
+FARTHEST = np.float32(1e6)  # so that float32 can square an offset twice
 
 
 class Pyramid(NamedTuple):
@@ -76,6 +77,8 @@ def gather(pyramid: Pyramid, i: int, origin: int, unit: float, rows: np.ndarray,
     x, y, z, scale = points[origin, 0], points[origin, 1], points[origin, 2], 1 / unit
     for j in range(np.uint64(at), np.uint64(at + SEEN)):
         row = np.uint64(rows[j])
-        offsets[0, j] = max(-1e6, min(1e6, (points[row, 0] - x) * scale))  # so that float32 can square them twice
-        offsets[1, j] = max(-1e6, min(1e6, (points[row, 1] - y) * scale))
-        offsets[2, j] = max(-1e6, min(1e6, (points[row, 2] - z) * scale))
+        offsets[0, j], offsets[1, j] = (points[row, 0] - x) * scale, (points[row, 1] - y) * scale
+        offsets[2, j] = (points[row, 2] - z) * scale
+    for axis in range(3):
+        for j in range(np.uint64(at), np.uint64(at + SEEN)):
+            offsets[axis, j] = max(-FARTHEST, min(FARTHEST, offsets[axis, j]))

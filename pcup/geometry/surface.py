@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pcup.geometry.jit import inlined, kernel
 from pcup.geometry.neighbours import Tree
 from pcup.runtime.threads import parallel_map, spans
 
@@ -43,29 +45,57 @@ class Surface(NamedTuple):
         """The rows `core` and then their halo as a surface of its own, and each of its points' row here.
 
         The halo grows along the graph, so it adapts to any density: each entry of `halo` is one step,
-        to that many neighbours. Edges that leave the halo are bent back to a neighbour inside it.
+        to that many neighbours, and the first takes them all.
+        Edges that leave the halo are bent back to a neighbour inside it.
         """
         # A sparse set: it needs no clearing, so the cost follows the piece's size and not the whole's.
-        slot = torch.empty(len(self.points), dtype=torch.int32)
-        rows = frontier = core.int()
-
-        def enter(added: Tensor) -> None:
-            slot[added] = torch.arange(len(rows) - len(added), len(rows), dtype=torch.int32)
-
-        def look_up(wanted: Tensor) -> tuple[Tensor, Tensor]:
-            slots = take(slot, wanted).clamp_(0, len(rows) - 1)
-            return slots, take(rows, slots) != wanted
-
-        enter(rows)
+        neighbours, (slots, rows) = self.neighbours.contiguous().numpy(), np.empty((2, len(self.points)), np.int32)
+        first, count = 0, len(core)
+        rows[:count] = core.numpy()
         for width in halo:
-            reached = take(self.neighbours, frontier)[:, :width]
-            frontier = reached[look_up(reached)[1]].unique()
-            rows = torch.cat([rows, frontier])
-            enter(frontier)
-        index, outside = look_up(take(self.neighbours, rows))
-        rim = index[len(core) :]
-        inside = (~outside[len(core) :]).cumsum(1)
-        last_inside = torch.searchsorted(inside, inside.clamp_min(1)).clamp_max_(inside.shape[1] - 1)
-        itself = torch.arange(len(core), len(rows), dtype=torch.int32)[:, None]
-        rim[:] = torch.where(inside[:, -1:] > 0, rim.gather(1, last_inside), itself)
-        return Surface(take(self.points, rows), index, take(self.spacing, rows)), rows
+            first, count = count, _grow(neighbours, width, slots, rows, first, count)
+            rows[first:count].sort()
+        index, picked = np.empty((count, neighbours.shape[1]), np.int32), torch.from_numpy(rows[:count].copy())
+        _renumber(neighbours, slots, rows, first, len(core), index)
+        return Surface(take(self.points, picked), torch.from_numpy(index), take(self.spacing, picked)), picked
+
+
+@inlined
+def _slot_of(row: int, slots: np.ndarray, rows: np.ndarray, count: int) -> int:
+    """Its place among the first `count` of the `rows`, or -1."""
+    slot = slots[np.uint32(row)]
+    return int(slot) if 0 <= slot < count and rows[np.uint32(slot)] == row else -1
+
+
+@kernel
+def _grow(neighbours: np.ndarray, width: int, slots: np.ndarray, rows: np.ndarray, first: int, count: int) -> int:
+    """Enters the `rows` from `first` to `count`, adds their neighbours, and returns how many there are then."""
+    frontier = range(first, count)
+    for n in frontier:
+        slots[rows[n]] = n
+    for n in frontier:
+        for j in range(min(width, neighbours.shape[1])):
+            row = neighbours[np.uint32(rows[n]), j]
+            if _slot_of(row, slots, rows, count) < 0:
+                rows[count], slots[row] = row, count
+                count += 1
+    return count
+
+
+@kernel
+def _renumber(
+    neighbours: np.ndarray, slots: np.ndarray, rows: np.ndarray, last: int, rim: int, index: np.ndarray
+) -> None:
+    """The `rows` from `last` on have yet to be entered. Those from `rim` on can have neighbours outside."""
+    for n in range(last, len(index)):
+        slots[rows[n]] = n
+    for n in range(rim):
+        for j in range(index.shape[1]):
+            index[n, j] = slots[np.uint32(neighbours[np.uint32(rows[n]), j])]
+    for n in range(rim, len(index)):
+        inside = n
+        for j in range(index.shape[1] - 1, -1, -1):
+            index[n, j] = _slot_of(neighbours[rows[n], j], slots, rows, len(index))
+            inside = index[n, j] if index[n, j] >= 0 else inside
+        for j in range(index.shape[1]):
+            index[n, j] = inside = index[n, j] if index[n, j] >= 0 else inside

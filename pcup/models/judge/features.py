@@ -24,10 +24,10 @@ LINK_PROBES = np.array(  # the link runs from the origin to x = 1, and the line 
     ],
     f32,
 )
-_LINK_LANES = np.pad(LINK_PROBES.T, ((0, 0), (0, 2 * WIDTH - len(LINK_PROBES)))).copy()
 _LINK_KNEES = np.tile(np.array([0.15, 0.2, 0.3, 0.03], f32), len(LINK_PROBES))  # for a probe's x, y and twice z
 _TURNS = np.arange(6) * np.pi / 3
 POINT_PROBES = np.array([(r * np.cos(t + r), r * np.sin(t + r), 0) for r in (0.5, 1.3) for t in _TURNS], f32)
+_LINK_LANES, _POINT_LANES = (np.pad(p.T, ((0, 0), (0, 2 * WIDTH - len(p)))).copy() for p in (LINK_PROBES, POINT_PROBES))
 LISTED = 6  # nearest neighbours that the judge sees one by one
 
 SIGHT_FEATURES, SCALE_FEATURES = 8, 16
@@ -199,7 +199,8 @@ def describe_points(
     pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarray, sensor: np.ndarray, out: np.ndarray
 ) -> None:
     """Fills in the features of the points from row `first` on, whose links have the `ends`."""
-    table, rows = np.empty((3, SEEN), f32), np.empty(SEEN, np.int32)
+    table, rows, keys = np.empty((3, SEEN), f32), np.empty(SEEN, np.int32), np.empty(2 * WIDTH, f32)
+    columns = keys.view(np.int32)
     for n in range(len(frames)):
         i, features = first + n, out[n]
         gather(pyramid, i, i, pyramid.spacing[i], rows, table, 0)
@@ -218,9 +219,9 @@ def describe_points(
             features[at], features[at + 1] = _squash(table[0, j], 0.4), _squash(table[1, j], 0.4)
             features[at + 2] = _squash(table[2, j], 0.1)
             at += 3
+        _nearest_to_probes(table, COARSE, _POINT_LANES, keys)
         for probe in range(len(POINT_PROBES)):
-            x, y = POINT_PROBES[probe, 0], POINT_PROBES[probe, 1]
-            j = nearest_column(table, COARSE, x, y, 0)
+            x, y, j = POINT_PROBES[probe, 0], POINT_PROBES[probe, 1], columns[probe] & 255
             features[at], features[at + 1] = _squash(table[0, j] - x, 0.4), _squash(table[1, j] - y, 0.4)
             features[at + 2] = _squash(table[2, j], 0.15)
             at += 3

@@ -175,6 +175,29 @@ def load_rows(typing: Any, matrix: Any, at: Any, like: Any) -> Any:
 
 
 @intrinsic
+def store_columns(typing: Any, table: Any, corner: Any, out: Any, at: Any, like: Any) -> Any:
+    """Copies 8 columns of a table of 32-bit words, from `table[corner]` on, to 8 successive rows from `out[at]` on.
+
+    The tuple `like` gives the number of words in those rows, a power of two, at compile time.
+    """
+    words, row = len(like), ir.VectorType(ir.IntType(32), 8)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = address_of(context, builder, signature.args, args)
+        stride = builder.extract_value(context.make_array(table)(context, builder, args[0]).strides, 0)
+        steps = [builder.mul(stride, stride.type(word)) for word in range(words)]
+        rows = [builder.load(cgutils.pointer_add(builder, first, step, row.as_pointer()), align=4) for step in steps]
+        while len(rows) > 1:  # each round zips the first half with the second
+            half, size = len(rows) // 2, rows[0].type.count
+            zipped = ir.VectorType(ir.IntType(32), 2 * size)([n // 2 + n % 2 * size for n in range(2 * size)])
+            rows = [builder.shuffle_vector(a, b, zipped) for a, b in zip(rows[:half], rows[half:], strict=True)]
+        place = address_of(context, builder, signature.args[2:], args[2:])
+        builder.store(rows[0], builder.bitcast(place, rows[0].type.as_pointer()), align=4)
+
+    return types.void(table, corner, out, at, like), emit
+
+
+@intrinsic
 def add_product(typing: Any, array: Any, at: Any, rows: Any, start: Any) -> Any:
     """start + the sum of rows[f] times the f-th float from `array[at]` on, in two chains that overlap.
 

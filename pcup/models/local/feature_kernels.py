@@ -9,7 +9,19 @@ from numpy import float32 as f32
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
-from pcup.models.kernels.simd import WIDTH, add, filled, load, maximum, minimum, multiply, store, subtract, tagged
+from pcup.models.kernels.simd import (
+    WIDTH,
+    add,
+    filled,
+    load,
+    maximum,
+    minimum,
+    multiply,
+    store,
+    store_columns,
+    subtract,
+    tagged,
+)
 from pcup.models.network import RATIO_PER_PASS
 
 EDGE_FEATURES = 16
@@ -140,14 +152,14 @@ def fit_frames(points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: 
 
 @kernel(fastmath=FAST_MATH)
 def describe_edges(
-    points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray, edges: np.ndarray
+    points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray, edges: np.ndarray, words: tuple
 ) -> None:
+    """`edges` is [N, 32, words], where a word is a feature or a pair of them."""
     logs = np.empty(len(points))
     for i in range(len(points)):
         logs[i] = np.log(scale[i])
     table = np.empty((13 + EDGE_FEATURES, LANES), f32)  # rows: offset, their frame, log of their spacing, features
-    six, words, bits = f32(6), table.view(edges.dtype), table.view(np.int32)
-    count = EDGE_FEATURES // 2 if isinstance(words[0, 0], np.int32) else EDGE_FEATURES
+    six, bits = f32(6), table.view(np.int32)
     for i in range(len(points)):
         unit = 1 / scale[i]
         for j in range(LANES):
@@ -170,11 +182,10 @@ def describe_edges(
             table[23, j], table[24, j], table[25, j] = _times(own, theirs[0])
             x, y, z = _times(theirs, d)
             table[26, j], table[27, j], table[28, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
-        if count < EDGE_FEATURES:
-            _in_pairs(bits, 13, count)
-        for j in range(NEIGHBOURS):
-            for word in range(count):
-                edges[i, j, word] = words[13 + word, j]
+        if len(words) < EDGE_FEATURES:
+            _in_pairs(bits, 13, len(words))
+        for j in range(0, LANES, 8):
+            store_columns(table, (13, j), edges, (i, j, 0), words)
 
 
 @kernel(fastmath=FAST_MATH)
@@ -230,35 +241,30 @@ def child_neighbours(children: np.ndarray, scale: np.ndarray, index: np.ndarray,
 
 @kernel(fastmath=FAST_MATH)
 def describe_child_edges(
-    children: np.ndarray, scale: np.ndarray, frame: np.ndarray, index: np.ndarray, edges: np.ndarray
+    children: np.ndarray, scale: np.ndarray, frame: np.ndarray, index: np.ndarray, edges: np.ndarray, words: tuple
 ) -> None:
+    """`children` is [4N, 3], and `edges` has room for a multiple of 8 in each row."""
     k = index.shape[1]
     table = np.empty((6 + CHILD_EDGE_FEATURES, LANES), f32)  # rows: offset, their normal, features
-    six, words, bits = f32(6), table.view(edges.dtype), table.view(np.int32)
-    count = CHILD_EDGE_FEATURES // 2 if isinstance(words[0, 0], np.int32) else CHILD_EDGE_FEATURES
-    for i in range(len(children)):
+    six, bits = f32(6), table.view(np.int32)
+    for i in range(len(scale)):
         unit = 3 / scale[i]
         own = _axis(frame, i, 0), _axis(frame, i, 1), _axis(frame, i, 2)
         for start in range(0, k, 8):
             for child in range(RATIO_PER_PASS):
+                row = np.uint64(i * RATIO_PER_PASS + child)
                 for slot in range(8):
-                    other = np.uint64(index[i * RATIO_PER_PASS + child, np.uint64(min(start + slot, k - 1))])
-                    parent, sibling = other // np.uint64(RATIO_PER_PASS), other % np.uint64(RATIO_PER_PASS)
+                    other = np.uint64(index[row, np.uint64(min(start + slot, k - 1))])
+                    parent = other // np.uint64(RATIO_PER_PASS)
                     for axis in range(3):
-                        table[axis, 8 * child + slot] = (
-                            children[parent, sibling, axis] - children[i, child, axis]
-                        ) * unit
+                        table[axis, 8 * child + slot] = (children[other, axis] - children[row, axis]) * unit
                         table[3 + axis, 8 * child + slot] = frame[parent, 2, axis]
             for j in range(LANES):
                 x, y, z = local = _times(own, _column(table, 0, j))
                 table[6, j], table[7, j], table[8, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
                 table[9, j], table[10, j] = _tanh(f32(4) * z), f32(2) * _decay(_dot(local, local))
                 table[11, j], table[12, j], table[13, j] = _times(own, _column(table, 3, j))
-            if count < CHILD_EDGE_FEATURES:
-                _in_pairs(bits, 6, count)
+            if len(words) < CHILD_EDGE_FEATURES:
+                _in_pairs(bits, 6, len(words))
             for child in range(RATIO_PER_PASS):
-                for slot in range(min(8, k - start)):
-                    for word in range(count):
-                        edges[i * RATIO_PER_PASS + child, np.uint64(start + slot), word] = words[
-                            6 + word, 8 * child + slot
-                        ]
+                store_columns(table, (6, 8 * child), edges, (i * RATIO_PER_PASS + child, start, 0), words)

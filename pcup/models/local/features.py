@@ -15,7 +15,7 @@ from pcup.geometry.axes import least_axis
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
 from pcup.models.kernels import buffer, raw, use_kernels
 from pcup.models.local import feature_kernels
-from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES, TINY
+from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES, LANES, TINY
 from pcup.models.network import RATIO_PER_PASS
 
 
@@ -59,9 +59,10 @@ def build_graph(points: Tensor, index: Tensor, dtype: torch.dtype = torch.float)
     """The frames of [N, 3] points and the features of the edges to their [N, 30] neighbours."""
     scale, frame = fit_frames(points, index)
     if use_kernels(points):
-        edges = buffer(len(points), NEIGHBOURS, EDGE_FEATURES, dtype=dtype)
-        feature_kernels.describe_edges(*_arrays(points.double(), index.int(), scale[:, 0].double(), frame, edges))
-        return Graph(index, scale, frame, edges)
+        edges = buffer(len(points), LANES, EDGE_FEATURES, dtype=dtype)
+        arrays = _arrays(points.double(), index.int(), scale[:, 0].double(), frame, edges)
+        feature_kernels.describe_edges(*arrays, (0,) * arrays[-1].shape[2])
+        return Graph(index, scale, frame, edges[:, :NEIGHBOURS])
 
     delta = ((points[index] - points[:, None]) / scale[:, None]).float()
     distance = delta.norm(dim=-1, keepdim=True)
@@ -109,11 +110,11 @@ def child_edges(children: Tensor, graph: Graph, index: Tensor) -> Tensor:
     """[4N, k, 8] features of the edges between [N, 4, 3] children, in their parents' frames."""
     n = len(children)
     if use_kernels(children):
-        edges = buffer(*index.shape, CHILD_EDGE_FEATURES, dtype=graph.edges.dtype)
-        feature_kernels.describe_child_edges(
-            *_arrays(children.double(), _scale(graph), graph.frame, index.int(), edges)
-        )
-        return edges
+        k = index.shape[1]
+        edges = buffer(len(index), k + -k % 8, CHILD_EDGE_FEATURES, dtype=graph.edges.dtype)
+        arrays = _arrays(children.double().flatten(0, 1), _scale(graph), graph.frame, index.int(), edges)
+        feature_kernels.describe_child_edges(*arrays, (0,) * arrays[-1].shape[2])
+        return edges[:, :k]
     delta = children.view(-1, 3)[index].view(n, RATIO_PER_PASS, -1, 3) - children[:, :, None]
     local = rotate(graph.frame, (delta.view(n, -1, 3) * (3 / graph.scale[:, None])).float())
     features = [
