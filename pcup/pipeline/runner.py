@@ -45,7 +45,8 @@ class Runner:
             is_ready = weight.device == device and weight.dtype == torch.float
             there = network if is_ready else copy.deepcopy(network).to(device, torch.float)
             if device == devices.CPU:
-                return Runner(in_bfloat16(there) if there.suits_bfloat16 else there, device, CPU_BATCH[kind])
+                fastest = in_bfloat16(there) if there.suits_bfloat16 else there
+                return Runner(fastest, device, CPU_BATCH[kind] * (1 if fastest is there else 2))
             fitting = devices.free_memory(device) // 2 // BYTES_A_POINT[kind]
             return Runner(there, device, max(SMALLEST_BATCH, min(fitting, LARGEST_BATCH)))
 

@@ -101,53 +101,84 @@ def _in_pairs(words: np.ndarray, first: int, pairs: int) -> None:
             words[first + pair, j] = (low >> 16) & 0xFFFF | high & ~0xFFFF
 
 
+@inlined
+def _moments(
+    points: np.ndarray, near: np.ndarray, i: int, delta: np.ndarray, table: np.ndarray, out: np.ndarray, at: int
+) -> float:
+    """Fills in column `at`: the weighted covariance of point i's neighbours, their mean, and the way to the nearest."""
+    for j in range(LANES):
+        other = np.uint64(near[j] if j < NEIGHBOURS else i)
+        for axis in range(3):
+            delta[axis, j] = points[other, axis] - points[i, axis]
+    total = 0.0
+    for j in range(SPACING_NEIGHBOURS):
+        total += np.sqrt(delta[0, j] * delta[0, j] + delta[1, j] * delta[1, j] + delta[2, j] * delta[2, j])
+    spacing = max(total / SPACING_NEIGHBOURS, TINY)
+
+    sx = sy = sz = f32(0)
+    mass, unit = f32(1), 1 / spacing
+    for j in range(LANES):
+        d = f32(delta[0, j] * unit), f32(delta[1, j] * unit), f32(delta[2, j] * unit)
+        w = f32(j < NEIGHBOURS) / (f32(1) + _dot(d, d) * _dot(d, d))
+        table[0, j], table[1, j], table[2, j], table[3, j] = d[0], d[1], d[2], w
+        sx, sy, sz, mass = sx + w * d[0], sy + w * d[1], sz + w * d[2], mass + w
+    mx, my, mz = _scaled((sx, sy, sz), f32(1) / mass)
+    xx, xy, xz, yy, yz, zz = mx * mx, mx * my, mx * mz, my * my, my * mz, mz * mz
+    for j in range(LANES):
+        x, y, z, w = table[0, j] - mx, table[1, j] - my, table[2, j] - mz, table[3, j]
+        xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
+        yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
+    for row, value in enumerate((xx, xy, xz, yy, yz, zz, mx, my, mz)):
+        out[row, at] = value
+    for axis in range(3):
+        out[9 + axis, at] = table[axis, 0] + f32(1e-3) * table[axis, 1]
+    return spacing
+
+
+@inlined
+def _squared(rows: tuple[Vector, Vector, Vector]) -> tuple[Vector, Vector, Vector]:
+    """A symmetric matrix, scaled to a trace of 1, times itself."""
+    t = f32(1) / (rows[0][0] + rows[1][1] + rows[2][2])
+    rows = _scaled(rows[0], t), _scaled(rows[1], t), _scaled(rows[2], t)
+    return _times(rows, rows[0]), _times(rows, rows[1]), _times(rows, rows[2])
+
+
+@inlined
+def _either(is_first: bool, a: Vector, b: Vector) -> Vector:
+    return a[0] if is_first else b[0], a[1] if is_first else b[1], a[2] if is_first else b[2]
+
+
+@inlined
+def _axes(moments: np.ndarray, n: int) -> tuple[Vector, Vector, Vector]:
+    (xx, xy, xz), (yy, yz, zz) = _column(moments, 0, n), _column(moments, 3, n)
+    mean, nearest = _column(moments, 6, n), _column(moments, 9, n)
+    t, damping = f32(1) / (xx + yy + zz + f32(1e-20)), f32(1e-4)
+    a, b, c = (xx * t + damping, xy * t, xz * t), (xy * t, yy * t + damping, yz * t), (xz * t, yz * t, zz * t + damping)
+    a, b, c = _squared(_squared(_squared(_squared(_squared((_cross(b, c), _cross(c, a), _cross(a, b)))))))
+    normal = _unit(_either(a[0] >= max(b[1], c[2]), a, _either(b[1] >= c[2], b, c)))
+    above = _scaled(normal, _dot(nearest, normal))
+    x = _unit((nearest[0] - above[0], nearest[1] - above[1], nearest[2] - above[2]))
+    y = _cross(normal, x)
+    return x, _scaled(y, f32(-1 if _dot(y, mean) < 0 else 1)), _scaled(normal, f32(-1 if _dot(normal, mean) < 0 else 1))
+
+
 @kernel(fastmath=FAST_MATH)
 def fit_frames(points: np.ndarray, index: np.ndarray, scale: np.ndarray, frame: np.ndarray, first: int) -> None:
-    delta = np.empty((3, LANES))
-    table = np.empty((4, LANES), f32)
-    for i in range(len(index)):
-        for j in range(LANES):
-            other = np.uint64(index[i, j] if j < NEIGHBOURS else first + i)
-            for axis in range(3):
-                delta[axis, j] = points[other, axis] - points[first + i, axis]
-        total = 0.0
-        for j in range(SPACING_NEIGHBOURS):
-            total += np.sqrt(delta[0, j] * delta[0, j] + delta[1, j] * delta[1, j] + delta[2, j] * delta[2, j])
-        scale[i] = spacing = max(total / SPACING_NEIGHBOURS, TINY)
-
-        sx = sy = sz = f32(0)
-        mass = f32(1)
-        for j in range(LANES):
-            d = f32(delta[0, j] / spacing), f32(delta[1, j] / spacing), f32(delta[2, j] / spacing)
-            w = f32(j < NEIGHBOURS) / (f32(1) + _dot(d, d) * _dot(d, d))
-            table[0, j], table[1, j], table[2, j], table[3, j] = d[0], d[1], d[2], w
-            sx, sy, sz, mass = sx + w * d[0], sy + w * d[1], sz + w * d[2], mass + w
-        mx, my, mz = mean = _scaled((sx, sy, sz), f32(1) / mass)
-        xx, xy, xz, yy, yz, zz = mx * mx, mx * my, mx * mz, my * my, my * mz, mz * mz
-        for j in range(LANES):
-            x, y, z, w = table[0, j] - mx, table[1, j] - my, table[2, j] - mz, table[3, j]
-            xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
-            yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
-
-        t, damping = f32(1) / (xx + yy + zz + f32(1e-20)), f32(1e-4)
-        a, b = (xx * t + damping, xy * t, xz * t), (xy * t, yy * t + damping, yz * t)
-        c = xz * t, yz * t, zz * t + damping
-        a, b, c = _cross(b, c), _cross(c, a), _cross(a, b)
-        for _ in range(5):
-            t = f32(1) / (a[0] + b[1] + c[2])
-            rows = _scaled(a, t), _scaled(b, t), _scaled(c, t)
-            a, b, c = _times(rows, rows[0]), _times(rows, rows[1]), _times(rows, rows[2])
-        normal = _unit(a if a[0] >= max(b[1], c[2]) else b if b[1] >= c[2] else c)
-
-        a, b, t = _column(table, 0, 0), _column(table, 0, 1), f32(1e-3)
-        a = a[0] + t * b[0], a[1] + t * b[1], a[2] + t * b[2]
-        b = _scaled(normal, _dot(a, normal))
-        a = _unit((a[0] - b[0], a[1] - b[1], a[2] - b[2]))
-        b = _cross(normal, a)
-        b = _scaled(b, f32(-1 if _dot(b, mean) < 0 else 1))
-        c = _scaled(normal, f32(-1 if _dot(normal, mean) < 0 else 1))
-        for axis in range(3):
-            frame[i, 0, axis], frame[i, 1, axis], frame[i, 2, axis] = a[axis], b[axis], c[axis]
+    """The moments are summed over a point's edges at once, and the axes are then found for many points at once."""
+    delta, table = np.empty((3, LANES)), np.empty((4, LANES), f32)
+    moments, axes = np.zeros((12, LANES), f32), np.empty((9, LANES), f32)
+    for start in range(0, len(index), LANES):
+        count = min(LANES, len(index) - start)
+        for n in range(count):
+            scale[start + n] = _moments(points, index[start + n], first + start + n, delta, table, moments, n)
+        for n in range(LANES):
+            x, y, z = _axes(moments, n)
+            axes[0, n], axes[1, n], axes[2, n] = x
+            axes[3, n], axes[4, n], axes[5, n] = y
+            axes[6, n], axes[7, n], axes[8, n] = z
+        for n in range(count):
+            for k in range(9):
+                frame[start + n, k // 3, k % 3] = axes[k, n]
 
 
 @kernel(fastmath=FAST_MATH)

@@ -18,6 +18,7 @@ from pcup.pipeline.steps.consensus import agreed_odds
 from pcup.runtime.threads import parallel_map, spans
 
 CHUNK = 4096  # points that a thread takes at a time
+LARGE_TILE = 200_000  # points, from which larger pieces still leave work for many threads
 
 
 class View(NamedTuple):
@@ -113,7 +114,7 @@ def judge_surface(
     surface: Surface, sensor: np.ndarray | None, judge: Judge, options: Options, columns: np.ndarray | None = None
 ) -> Judgement:
     """The links are the [N, 2] `columns` of a sweep if those are given, and otherwise those that the gaps call for."""
-    view = View.of(surface, sensor)
+    view, chunk = View.of(surface, sensor), 4 * CHUNK if len(surface.points) > LARGE_TILE else CHUNK
 
     def examine(rows: slice) -> tuple[Tensor, ...]:
         ends = view.link_ends(rows) if columns is None else columns[rows]
@@ -124,7 +125,7 @@ def judge_surface(
             len(ends), POINT_ANSWERS
         ), *links
 
-    context, *links = map(torch.cat, zip(*parallel_map(examine, spans(len(view.frames), CHUNK)), strict=True))
+    context, *links = map(torch.cat, zip(*parallel_map(examine, spans(len(view.frames), chunk)), strict=True))
     return Judgement(judge, view, context, Links(*links), options.min_confidence)
 
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from pcup.geometry.kdtree import tree_cells
 from pcup.geometry.surface import NEIGHBOURS, Surface, take
-from pcup.pipeline.steps.judgement import Judgement
+from pcup.models.kernels import has_bfloat16
+from pcup.pipeline.steps.judgement import LARGE_TILE, Judgement
 from pcup.pipeline.steps.shares import whole_quotas
 from pcup.pipeline.steps.support import Support
 from pcup.pipeline.study import Study
@@ -18,7 +19,7 @@ HALO = (
     NEIGHBOURS,
     NEIGHBOURS,
 )  # neighbours at each of two steps along the graph; benchmarks/seams.py measures the choices
-REGION_POINTS = 12_288  # at most. Fixed, so that the result doesn't depend on the number of threads
+REGION_POINTS = 12_288  # at most; twice that in a large tile in bfloat16. The number of threads has no say in it
 SMALLEST_REGION = 256
 YIELD, EVEN_YIELD = 16, 4  # a region whose quota is more than this many times the most points is cut smaller
 BORDER_NEIGHBOURS = 8  # halo points this near to the region get candidates too, so that FPS leaves no seam
@@ -94,7 +95,7 @@ def cut_regions(study: Study, share: Tensor, quota: int) -> list[Callable[[], Re
     if len(own) < len(rows):  # without its halo, a tile is in the order of a tree of its own
         own = torch.empty_like(own).index_copy_(0, take(rows, own), own)
     largest_quota = REGION_POINTS * (EVEN_YIELD if options.is_even else YIELD)
-    for run in tree_cells(len(own), REGION_POINTS):
+    for run in tree_cells(len(own), REGION_POINTS * (1 + (len(own) > LARGE_TILE and has_bfloat16()))):
         core = own[run]
         most = int(len(core) * largest_quota / max(largest_quota, float(take(share, core).sum())))
         cores += [core[part] for part in tree_cells(len(core), max(SMALLEST_REGION, most))]
