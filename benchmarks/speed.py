@@ -118,13 +118,16 @@ def header(*cells):
 def floors(args):
     import torch
 
+    from pcup.models.kernels import has_bfloat16
+
     a = torch.randn(2048, 2048, device=args.device)
     products = {"torch.mm": lambda: (a @ a)[0, 0].item()}
     if args.device == "cpu" and torch.backends.mkldnn.is_available():
         products["oneDNN"] = lambda: torch.ops.mkldnn._linear_pointwise(a, a, None, "none", [], "")
-    header(
-        "float32 products by", "GFLOP/s", *(f"{name}: {what}" for name in MFLOP for what in ("floor, s", "run / floor"))
-    )
+    if args.device == "cpu" and has_bfloat16():
+        b = a.bfloat16()
+        products["oneDNN in bfloat16"] = lambda: torch.ops.mkldnn._linear_pointwise(b, b, None, "none", [], "")
+    header("Products by", "GFLOP/s", *(f"{name}: {what}" for name in MFLOP for what in ("floor, s", "run / floor")))
     for library, product in products.items():
         rate, cells = 2 * 2048**3 / best_of(15, product) / 1e9, []
         for model, mflop in MFLOP.items():

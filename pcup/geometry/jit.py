@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numba
+from numba import extending
 from numba.core import event
 
 # Sums may be reordered and fused so that they vectorise. Infinities keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+intrinsic: Any = extending.intrinsic  # Numba's stubs count the typing context among a call's arguments
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -4,11 +4,14 @@ Nodes are numbered as in a heap (the root is 1, the children of n are 2n and 2n 
 run of leaves and gives the first half to its left child. Every leaf but the last holds LEAF points.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from pcup.geometry.jit import FAST_MATH, inlined, kernel
+from pcup.geometry.jit import FAST_MATH, inlined, intrinsic, kernel
 from pcup.runtime.threads import parallel_map
 
 LEAF = 32
@@ -149,20 +152,38 @@ def box_distance(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> 
     return dx * dx + dy * dy + dz * dz
 
 
+@intrinsic
+def _rank_sixteen(typing: Any, keys: Any, first: Any, count: Any, ranks: Any) -> Any:
+    """For the 16 keys of row 0 from `first` on, how many of its first `count` are smaller. All 16 stay in registers."""
+    sixteen = ir.VectorType(ir.IntType(64), 16)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        row, out = (context.make_array(signature.args[n])(context, builder, args[n]).data for n in (0, 3))
+        own = builder.load(builder.bitcast(builder.gep(row, [args[1]]), sixteen.as_pointer()), align=8)
+        sums = cgutils.alloca_once_value(builder, sixteen(None))
+        with cgutils.for_range(builder, args[2]) as loop:
+            other = builder.insert_element(
+                sixteen(None), builder.load(builder.gep(row, [loop.index])), ir.IntType(32)(0)
+            )
+            other = builder.shuffle_vector(other, other, ir.VectorType(ir.IntType(32), 16)(None))
+            builder.store(
+                builder.add(builder.load(sums), builder.zext(builder.icmp_signed("<", other, own), sixteen)), sums
+            )
+        builder.store(builder.load(sums), builder.bitcast(out, sixteen.as_pointer()), align=8)
+
+    return types.void(keys, types.int64, types.int64, ranks), emit
+
+
 @inlined
-def _sort_least(keys: np.ndarray, found: np.ndarray, count: int) -> None:
+def _sort_least(keys: np.ndarray, found: np.ndarray, count: int, ranks: np.ndarray) -> None:
     """Sorts row 0 of `keys` and of `found` into row 1 by counting smaller keys, which needs no branch."""
-    padded = (count + 15) & ~15
     for i in range(count):
         keys[0, i] = keys[0, i] & ~0xFFF | i  # no two are equal; costs 1e-12 of the distance
-    for i in range(count, padded):
-        keys[0, i] = 0x7FFFFFFFFFFFFFFF
-    for i in range(np.uint64(count)):
-        key, rank = keys[0, i], np.uint64(0)
-        for block in range(np.uint64(padded >> 4)):
-            for j in range(np.uint64(16)):
-                rank += np.uint64(keys[0, block * np.uint64(16) + j] < key)
-        keys[1, rank], found[1, rank] = key & ~0xFFF, found[0, i]
+    for first in range(0, count, 16):
+        _rank_sixteen(keys, first, count, ranks)
+        for i in range(np.uint64(first), np.uint64(min(first + 16, count))):
+            rank = np.uint64(ranks[i & np.uint64(15)])
+            keys[1, rank], found[1, rank] = keys[0, i] & ~0xFFF, found[0, i]
 
 
 @kernel(fastmath=FAST_MATH)
@@ -184,7 +205,7 @@ def _search(
     distances = np.empty((2, room + LEAF + 16))
     keys = distances.view(np.int64)  # non-negative floats sort as their bits do
     found = np.empty((2, room + LEAF + 16), np.int32)
-    here = np.empty(LEAF)
+    here, ranks = np.empty(LEAF), np.empty(16, np.int64)
     stack = np.empty(DEPTH, np.int64)
     guess = np.inf
     for q in range(len(queries)):
@@ -211,7 +232,7 @@ def _search(
                     distances[0, count], found[0, count] = here[i], np.int64(leaf) * LEAF + i
                     count += np.uint64(here[i] < reach)
                 if count > room:
-                    _sort_least(keys, found, np.int64(count))
+                    _sort_least(keys, found, np.int64(count), ranks)
                     for i in range(k):
                         keys[0, i], found[0, i] = keys[1, i], found[1, i]
                     count, reach = np.uint64(k), distances[1, k - 1]
@@ -219,7 +240,7 @@ def _search(
                 break
             tries += 1
             reach = 3 * reach if tries == 1 else np.inf
-        _sort_least(keys, found, np.int64(count))
+        _sort_least(keys, found, np.int64(count), ranks)
         for i in range(k):
             index[q, i], squares[q, i] = found[1, i], distances[1, i]
         guess = distances[1, k - 1] * (1.2 + 3 / k)

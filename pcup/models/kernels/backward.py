@@ -13,14 +13,13 @@ from numba import types
 from numpy import float32 as f32
 from torch import Tensor
 
-from pcup.geometry.jit import FAST_MATH, kernel
+from pcup.geometry.jit import FAST_MATH, intrinsic, kernel
 from pcup.models import kernels
 from pcup.models.kernels.simd import (
     WIDTH,
     add_product,
     address_of,
     filled,
-    intrinsic,
     load,
     load_rows,
     maximum,

@@ -7,11 +7,11 @@ NumPy has no bfloat16, so an array of int16 stands for such numbers, and one of 
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-intrinsic: Any = extending.intrinsic  # Numba's stubs count the typing context among a call's arguments
+from pcup.geometry.jit import intrinsic
 
 WIDTH = 16
 VECTOR = ir.VectorType(ir.FloatType(), WIDTH)

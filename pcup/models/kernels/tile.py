@@ -5,7 +5,8 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from pcup.models.kernels.simd import VECTOR, WIDTH, address_of, broadcast, dot_pairs, intrinsic, vector
+from pcup.geometry.jit import intrinsic
+from pcup.models.kernels.simd import VECTOR, WIDTH, address_of, broadcast, dot_pairs, vector
 
 ROWS = 8
 

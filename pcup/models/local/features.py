@@ -81,6 +81,13 @@ def build_graph(points: Tensor, index: Tensor, dtype: torch.dtype = torch.float)
     return Graph(index, scale, frame, torch.cat(features, -1).clamp(-6, 6).to(dtype))
 
 
+def first_four(edges: Tensor) -> Tensor:
+    """[N, K, features] -> [N, 4K]. PyTorch copies one number at a time, so four of bfloat16 go as one of int64."""
+    if edges.dtype == torch.bfloat16 and use_kernels(edges):
+        return edges.view(torch.int64)[..., 0].contiguous().view(torch.bfloat16)
+    return edges[..., :4].flatten(1)
+
+
 def place_children(points: Tensor, graph: Graph, offsets: Tensor) -> Tensor:
     """[N, 4, 3] offsets in each point's frame -> world positions, in the coordinates' type."""
     if use_kernels(points, offsets):

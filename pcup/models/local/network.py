@@ -11,7 +11,7 @@ from pcup.models.kernels import backward
 from pcup.models.kernels.aggregation import edge_max, edge_pool
 from pcup.models.layers import Linear, by_rows, rms_norm
 from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES
-from pcup.models.local.features import Graph, build_graph, child_neighbours, place_children
+from pcup.models.local.features import Graph, build_graph, child_neighbours, first_four, place_children
 from pcup.models.network import RATIO_PER_PASS, LocalNetwork
 
 DILATIONS = (1, 3)
@@ -148,5 +148,5 @@ class LocalPUGCN(LocalNetwork):
         return children
 
     def _embedding(self, most: Tensor, total: Tensor, edges: Tensor, keep: Tensor) -> Tensor:
-        nearest = self.embed_nearest(edges[:, :LISTED_EDGES, :4].flatten(1), keep)
+        nearest = self.embed_nearest(first_four(edges[:, :LISTED_EDGES]), keep)
         return self.embed(most, total * (2 / POOLED_EDGES), nearest)
