@@ -90,10 +90,10 @@ def api_case(kind, count, colour, options):
     cloud, device = INPUTS[kind](count), options["device"]
     given = cloud if colour else torch.tensor(cloud.xyz, device=device) if device == "cuda" else cloud.xyz
     synchronise = torch.cuda.synchronize if device == "cuda" else lambda: None
-    pcup.upsample(INPUTS[kind](2000), **options)
+    pcup.upsample(INPUTS[kind](20_000), **options)
     spent, runs = Counter(), []
     watch_stages(spent)
-    for _ in range(10 if count < 50_000 else 3 if count < MILLION or device == "cuda" else 1):
+    for _ in range(10 if count < 50_000 else 3 if count < 300_000 or device == "cuda" else 1):
         spent.clear()
         runs.append((best_of(1, lambda: (pcup.upsample(given, **options), synchronise())), dict(spent)))
     print(json.dumps(min(runs, key=lambda run: run[0])))
@@ -155,6 +155,43 @@ def variants(args):
             row(kind, name, seconds, seconds / plain, *(f"{spent.get(s, 0):.3f}" for s in STAGES))
 
 
+def features(args):
+    """Each at a usual size and at ten times that, so that the time for a point should stay the same."""
+    header("Input", "option", "points", "seconds", "µs a point", "peak GB", "ten times as many: µs a point", "peak GB")
+    for kind, name, count, options in [
+        ("street", "", 30_000, {}),
+        ("street", "`--beams`", 30_000, {"beams": 256}),
+        ("object", "`--normals`", 50_000, {"normals": True}),
+        ("object", "`--confidence`", 50_000, {"confidence": True}),
+        ("scan", "`--fill-holes`", 50_000, {"fill_holes": 5}),
+        ("scan", "`--density`", 50_000, {"density": 16}),
+        ("clusters", "", 50_000, {}),
+        ("near_duplicates", "", 50_000, {}),
+    ]:
+        larger = options | {name: 10 * value for name, value in options.items() if name == "density"}
+        smaller = options | {"beams": 128 for name in options if name == "beams"}
+        (seconds, _, peak), (more, _, higher) = (
+            api(kind, n, device=args.device, **chosen) for n, chosen in ((count, smaller), (10 * count, larger))
+        )
+        row(kind, name, f"{count:,}", seconds, 1e6 * seconds / count, peak, 1e5 * more / count, higher)
+
+
+def folders(args):
+    from inputs import INPUTS
+
+    import pcup
+
+    header("Command, a folder of", "files", "seconds", "ms a file", "peak GB")
+    for kind, count, numbers in ("object", 2048, (100, 1000)), ("street", 30_000, (10, 100)):
+        for number in numbers:
+            with tempfile.TemporaryDirectory() as folder:
+                cloud = INPUTS[kind](count)
+                for index in range(number):
+                    pcup.write(f"{folder}/{index}.ply", cloud)
+                seconds, peak, _ = run_process([*PCUP, folder, "-o", f"{folder}/dense", "--device", args.device])
+                row(f"{kind}, {count:,} points", f"{number:,}", seconds, 1e3 * seconds / number, peak)
+
+
 def command(args):
     from inputs import INPUTS
 
@@ -201,7 +238,7 @@ def cgal(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sizes, floors, variants, command, files, cgal)}
+    parts = {part.__name__: part for part in (sizes, floors, variants, features, folders, command, files, cgal)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
     parser.add_argument("--only", nargs="+", default=list(parts), choices=list(parts))

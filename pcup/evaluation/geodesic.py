@@ -7,6 +7,7 @@ way (Xin and Wang 2009). Any vertex may bend a path, so borders, saddles and non
 
 import heapq
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -115,14 +116,14 @@ def _through(sx: float, sy: float, low: float, high: float, x: float, y: float) 
     return _length(crossing - sx, sy) + _length(x - crossing, y)
 
 
-@inlined
+@partial(inlined, has_lists=True)
 def _reach(front: _Front, events: list[Event], vertex: int, corner: int, distance: float) -> None:
     if distance < front.reached[vertex] - SLACK * front.radius:
         front.reached[vertex] = distance
         heapq.heappush(events, (distance, corner, distance, 0.0, 0.0, 0.0, 0.0))
 
 
-@inlined
+@partial(inlined, has_lists=True)
 def _shine(
     surface: Surface, front: _Front, events: list[Event], origin: np.ndarray, before: float, corner: int
 ) -> None:
@@ -140,7 +141,7 @@ def _shine(
     heapq.heappush(events, (before + _length(x - min(max(x, 0.0), length), y), corner, before, x, y, 0.0, length))
 
 
-@inlined
+@partial(inlined, has_lists=True)
 def _cross(surface: Surface, front: _Front, events: list[Event], window: Event, corner: int) -> None:
     """Carries a window over the triangle of `corner`, from the edge ab to the edges ac and bc."""
     _, _, before, sx, sy, low, high = window

@@ -24,12 +24,12 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return numba.njit(**options)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any], has_lists: bool = False) -> Any:
     """A helper of kernels. It gets no Python entry point, which halves its compile time.
 
-    Nor does it count references to its arrays, which would cost more than its work. So it can't make or return one.
+    Unless it `has_lists`, it counts no references, which would cost more than its work. So it can't make an array.
     """
-    private: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    private: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": has_lists}
     return numba.njit(forceinline=True, error_model="numpy", **private)(function)
 
 

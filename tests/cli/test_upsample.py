@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def files():
 
 def test_the_default_output_lies_beside_the_input():
     result = run("upsample scan.ply")
-    assert result.stdout.startswith("scan.ply -> scan_x4.ply: 300 -> 1,200 points in ")
+    assert re.match(r"scan.ply -> scan_x4.ply: 300 -> 1,200 points( \(\d isolated\))? in ", result.stdout)
     assert result.stdout.count("\n") == 1
     given, dense = (PlyData.read(name)["vertex"].data for name in ("scan.ply", "scan_x4.ply"))
     assert dense.dtype.names == (*given.dtype.names, "synthetic")

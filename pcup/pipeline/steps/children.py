@@ -11,7 +11,7 @@ from pcup.pipeline.model import Model
 from pcup.pipeline.options import Options
 from pcup.pipeline.steps.candidates import Candidates
 from pcup.pipeline.steps.patches import predict
-from pcup.pipeline.steps.regions import Region
+from pcup.pipeline.steps.regions import HALO, Region
 
 # A further pass costs four times all before it. Where fewer points than this are wanted for each one there is,
 # midpoints between the network's points make up the rest.
@@ -26,14 +26,15 @@ def propose_children(region: Region, model: Model, options: Options) -> Candidat
     """Only the children that the judge is sure of."""
     found = Candidates.of(region, region.share + (0 if options.denoise else 1))
     suits_network = len(region.share) > NEIGHBOURS and len(region.axes) > 1  # otherwise, midpoints do it all
+    is_among_lines = region.support.is_linked.sum() > len(region.share) / 2
 
     while suits_network and (is_parent := _next_parents(found, region, options)).any():
         keep = bool(found.passes) or not options.denoise
         surface, rows = _around(found, is_parent, region) if found.passes else (region.surface, found.source_rows)
         network = model.for_later_passes if found.passes else model
-        children, parents = predict(
-            network, surface, take(is_parent, rows), keep, region.start, options.patch_size, found.passes > 0
-        )
+        halo = HALO[:1] if found.passes or is_among_lines else HALO  # a second step would cost much, and change little
+        is_wanted = take(is_parent, rows)
+        children, parents = predict(network, surface, is_wanted, keep, region.start, options.patch_size, halo)
         children, parents = region.flattened(children), take(rows, parents)
         sources = take(found.source_rows, parents)
         confidence = region.confidence_in_children(children, sources)

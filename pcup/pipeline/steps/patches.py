@@ -1,5 +1,7 @@
 """One pass of a network over a surface, in patches of the kind that the network takes."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -9,25 +11,30 @@ from pcup.geometry.surface import Surface
 from pcup.models.network import RATIO_PER_PASS, BallNetwork
 from pcup.pipeline.model import Model
 from pcup.pipeline.runner import Runner
-from pcup.pipeline.steps.regions import HALO
 from pcup.runtime.threads import parallel_map, spans
 
 OVERLAP = 3  # of unit-ball patches, as in the papers
 
 
 def predict(
-    model: Model, surface: Surface, is_parent: Tensor, keep: bool, start: int, patch_size: int | None, is_later: bool
+    model: Model,
+    surface: Surface,
+    is_parent: Tensor,
+    keep: bool,
+    start: int,
+    patch_size: int | None,
+    halo: Sequence[int],
 ) -> tuple[Tensor, Tensor]:
     """[M, 3] children, and the row of each one's parent. A parent that is to `keep` its place gets three, not four."""
     runner = model.runner
     if isinstance(runner.network, BallNetwork):
         size = patch_size or runner.network.patch_size
         return runner.shrinking(lambda: _in_balls(runner, surface, is_parent, keep, start, size))
-    return runner.shrinking(lambda: _in_cells(runner, surface, is_parent, keep, patch_size or runner.batch, is_later))
+    return runner.shrinking(lambda: _in_cells(runner, surface, is_parent, keep, patch_size or runner.batch, halo))
 
 
 def _in_cells(
-    runner: Runner, surface: Surface, is_parent: Tensor, keep: bool, size: int, is_later: bool
+    runner: Runner, surface: Surface, is_parent: Tensor, keep: bool, size: int, halo: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     """Each point's children come from the one patch that owns it, which sees a halo around its points."""
 
@@ -35,8 +42,6 @@ def _in_cells(
         return runner.children(surface.crop(rows[run], halo)[0], keep)[: run.stop - run.start]
 
     rows, size = is_parent.nonzero()[:, 0], min(size, runner.batch)
-    # A later pass has a smooth surface, and around scattered parents a second step would be most of the work.
-    halo = HALO[:1] if is_later or len(rows) < len(is_parent) / 2 else HALO
     if len(is_parent) <= 1.5 * min(size, len(rows)):  # such as a region, which has its halo already
         children = runner.children(surface, keep).index_select(0, rows)
     else:
