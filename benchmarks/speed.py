@@ -169,7 +169,7 @@ def features(args):
         ("near_duplicates", "", 50_000, {}),
     ]:
         larger = options | {name: 10 * value for name, value in options.items() if name == "density"}
-        smaller = options | {"beams": 128 for name in options if name == "beams"}
+        smaller = options | ({"beams": 128} if "beams" in options else {})
         (seconds, _, peak), (more, _, higher) = (
             api(kind, n, device=args.device, **chosen) for n, chosen in ((count, smaller), (10 * count, larger))
         )

@@ -13,11 +13,10 @@ from pcup.geometry import kdtree
 from pcup.geometry.jit import inlined, kernel
 from pcup.geometry.kdtree import DEPTH, LEAF
 from pcup.geometry.mesh import triangle_areas
+from pcup.geometry.vectors import Vector, dot, plus
 
 SLENDER = 50  # a sliver's longest edge over its height
 FEWEST_SLIVERS = 2000
-
-Vector = tuple[float, float, float]
 
 
 class Closest(NamedTuple):
@@ -66,20 +65,10 @@ def _row(table: np.ndarray, row: int) -> Vector:
 
 
 @inlined
-def _plus(a: Vector, factor: float, b: Vector) -> Vector:
-    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
-
-
-@inlined
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inlined
 def _to_box(point: Vector, axes: np.ndarray, bounds: np.ndarray) -> float:
     square = 0.0
     for axis in range(3):
-        along = _dot(point, _row(axes, axis))
+        along = dot(point, _row(axes, axis))
         square += max(bounds[0, axis] - along, along - bounds[1, axis], 0.0) ** 2
     return square
 
@@ -87,18 +76,18 @@ def _to_box(point: Vector, axes: np.ndarray, bounds: np.ndarray) -> float:
 @inlined
 def _to_triangle(point: Vector, corners: np.ndarray) -> Vector:
     """The way from its closest point. Its first edge is the longest."""
-    base, side = _plus(_row(corners, 1), -1, _row(corners, 0)), _plus(_row(corners, 2), -1, _row(corners, 0))
-    way, apex = _plus(point, -1, _row(corners, 0)), _dot(side, base) / _dot(base, base)
-    up = _plus(side, -apex, base)
-    x, y = _dot(way, base) / _dot(base, base), _dot(way, up) / _dot(up, up)
+    base, side = plus(_row(corners, 1), -1, _row(corners, 0)), plus(_row(corners, 2), -1, _row(corners, 0))
+    way, apex = plus(point, -1, _row(corners, 0)), dot(side, base) / dot(base, base)
+    up = plus(side, -apex, base)
+    x, y = dot(way, base) / dot(base, base), dot(way, up) / dot(up, up)
     if 0 <= y <= 1 and y * apex <= x <= 1 - y * (1 - apex):
-        return _plus(_plus(way, -x, base), -y, up)
+        return plus(plus(way, -x, base), -y, up)
     best = way
     for corner in range(3):
         start = _row(corners, corner)
-        way, edge = _plus(point, -1, start), _plus(_row(corners, (corner + 1) % 3), -1, start)
-        way = _plus(way, -min(1.0, max(0.0, _dot(way, edge) / (_dot(edge, edge) + 1e-300))), edge)
-        best = way if _dot(way, way) < _dot(best, best) else best
+        way, edge = plus(point, -1, start), plus(_row(corners, (corner + 1) % 3), -1, start)
+        way = plus(way, -min(1.0, max(0.0, dot(way, edge) / (dot(edge, edge) + 1e-300))), edge)
+        best = way if dot(way, way) < dot(best, best) else best
     return best
 
 
@@ -130,6 +119,6 @@ def _improve(
                 continue
             for j in range(leaf_of[node] * LEAF, min((leaf_of[node] + 1) * LEAF, len(corners))):
                 way = _to_triangle(point, corners[j])
-                if _dot(way, way) < squares[i]:
-                    squares[i], faces[i] = _dot(way, way), numbers[j]
-                    feet[i, 0], feet[i, 1], feet[i, 2] = _plus(point, -1, way)
+                if dot(way, way) < squares[i]:
+                    squares[i], faces[i] = dot(way, way), numbers[j]
+                    feet[i, 0], feet[i, 1], feet[i, 2] = plus(point, -1, way)

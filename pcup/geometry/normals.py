@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pcup.geometry.axes import least_axis
 from pcup.geometry.duplicates import first_occurrences
-from pcup.geometry.jit import kernel
+from pcup.geometry.jit import FAST_MATH, kernel
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.surface import take
+from pcup.geometry.vectors import dot, least_axis, plus, scaled, times
 from pcup.runtime.threads import parallel_map, spans
 
 PLANE_POINTS = 20
@@ -58,15 +58,13 @@ def _fit_planes(tree: Tree, noise: torch.Tensor, coarser_scales: int) -> _Planes
 
     def fit(rows: slice) -> tuple[torch.Tensor, ...]:
         nearest, squares = tree.nearest_in_order(points[rows], k)
-        radius = squares[:, -1:].sqrt()
-        offsets = ((take(points, nearest) - points[rows, None]) / radius[..., None]).float().nan_to_num_(0, 0, 0)
-        weights = torch.exp(-2 * squares / squares[:, -1:]).float().nan_to_num_(1)[..., None]
-        mean = (weights * offsets).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
-        covariance = (weights * (offsets - mean)).mT @ (offsets - mean) / weights.sum(1, keepdim=True)
-        normals = least_axis(covariance)
-        least = (normals[:, :, None] * covariance * normals[:, None]).sum((1, 2)).clamp_min(0)
-        centres, is_noise = points[rows] + mean[:, 0] * radius, least.sqrt() * radius[:, 0] < noise[rows]
-        return centres, normals, _roughness(covariance, least), is_noise, nearest[:, : LINKS + 1].clone()
+        centres, normals, spreads = (
+            points[rows].clone(),
+            torch.empty(len(nearest), 3, dtype=torch.float),
+            points.new_empty(len(nearest), 2),
+        )
+        _fit(points.numpy(), nearest.numpy(), squares.numpy(), centres.numpy(), normals.numpy(), spreads.numpy())
+        return centres, normals, spreads[:, 0].float(), spreads[:, 1] < noise[rows], nearest[:, : LINKS + 1].clone()
 
     centres, *found = map(torch.cat, zip(*parallel_map(fit, spans(len(points), 8192)), strict=True))
     planes = _Planes(*found)
@@ -88,11 +86,36 @@ def _fit_planes(tree: Tree, noise: torch.Tensor, coarser_scales: int) -> _Planes
     return planes
 
 
-def _roughness(covariance: torch.Tensor, least: torch.Tensor) -> torch.Tensor:
-    """The `least` eigenvalue over the middle one, which the trace and the sum of squares give."""
-    total, squares = covariance.diagonal(dim1=1, dim2=2).sum(1) - least, covariance.square().sum((1, 2)) - least**2
-    middle = (total - (2 * squares - total**2).clamp_min(0).sqrt()) / 2
-    return (least + 1e-6 * total) / (middle.clamp_min(0) + 1e-6 * total)  # 1 on a straight line
+@kernel(fastmath=FAST_MATH)
+def _fit(
+    points: np.ndarray,
+    nearest: np.ndarray,
+    squares: np.ndarray,
+    centres: np.ndarray,
+    normals: np.ndarray,
+    spreads: np.ndarray,
+) -> None:
+    """Moves the `centres` to their neighbours' weighted means. `spreads` gets the roughness and the deviation."""
+    for n in range(len(nearest)):
+        here, reach = (centres[n, 0], centres[n, 1], centres[n, 2]), max(squares[n, -1], 1e-300)
+        mass, mean, first, others = 0.0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
+        for slot, j in enumerate(nearest[n]):
+            weight = np.exp(np.float32(-2 * squares[n, slot] / reach))
+            x, y, z = way = scaled(plus((points[j, 0], points[j, 1], points[j, 2]), -1, here), 1 / np.sqrt(reach))
+            mass, mean = mass + weight, plus(mean, weight, way)
+            first, others = plus(first, weight * x, way), plus(others, weight, (y * y, y * z, z * z))
+        x, y, z = mean = scaled(mean, 1 / mass)
+        xx, xy, xz = first = plus(scaled(first, 1 / mass), -x, mean)
+        yy, yz, zz = others = plus(scaled(others, 1 / mass), -1, (y * y, y * z, z * z))
+        normals[n, 0], normals[n, 1], normals[n, 2] = normal = least_axis(first, others)
+        centres[n, 0], centres[n, 1], centres[n, 2] = plus(here, np.sqrt(reach), mean)
+
+        # The middle eigenvalue follows from the least, the trace and the sum of squares.
+        least = max(dot(normal, times((first, (xy, yy, yz), (xz, yz, zz)), normal)), 0)
+        total, square = xx + yy + zz - least, xx * xx + yy * yy + zz * zz + 2 * (xy * xy + xz * xz + yz * yz) - least**2
+        middle = max((total - np.sqrt(max(2 * square - total**2, 0))) / 2, 0)
+        spreads[n, 0] = (least + 1e-6 * total) / (middle + 1e-6 * total)  # 1 on a straight line
+        spreads[n, 1] = np.sqrt(least * reach)
 
 
 def _piece_signs(points: torch.Tensor, normals: torch.Tensor, pieces: torch.Tensor) -> torch.Tensor:

@@ -9,6 +9,7 @@ from numpy import float32 as f32
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
+from pcup.geometry.vectors import Vector, cross, dot, least_axis, scaled, times, unit_of
 from pcup.models.kernels.simd import (
     WIDTH,
     add,
@@ -30,8 +31,6 @@ SOUGHT = FAMILIES * RATIO_PER_PASS
 CHILD_EDGE_FEATURES = 8
 TINY = 1e-30  # least spacing
 LANES = 32  # columns of a table
-
-Vector = tuple[f32, f32, f32]
 
 
 @inlined
@@ -58,26 +57,6 @@ def _clamp(x: f32, limit: f32) -> f32:
 
 
 @inlined
-def _dot(a: Vector, b: Vector) -> f32:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inlined
-def _scaled(a: Vector, factor: f32) -> Vector:
-    return a[0] * factor, a[1] * factor, a[2] * factor
-
-
-@inlined
-def _unit(a: Vector) -> Vector:
-    return _scaled(a, f32(1) / max(np.sqrt(_dot(a, a)), f32(1e-12)))
-
-
-@inlined
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@inlined
 def _axis(frame: np.ndarray, i: int, axis: int) -> Vector:
     return frame[i, axis, 0], frame[i, axis, 1], frame[i, axis, 2]
 
@@ -85,11 +64,6 @@ def _axis(frame: np.ndarray, i: int, axis: int) -> Vector:
 @inlined
 def _column(table: np.ndarray, row: int, j: int) -> Vector:
     return table[row, j], table[row + 1, j], table[row + 2, j]
-
-
-@inlined
-def _times(rows: tuple[Vector, Vector, Vector], a: Vector) -> Vector:
-    return _dot(rows[0], a), _dot(rows[1], a), _dot(rows[2], a)
 
 
 @inlined
@@ -119,10 +93,10 @@ def _moments(
     mass, unit = f32(1), 1 / spacing
     for j in range(LANES):
         d = f32(delta[0, j] * unit), f32(delta[1, j] * unit), f32(delta[2, j] * unit)
-        w = f32(j < NEIGHBOURS) / (f32(1) + _dot(d, d) * _dot(d, d))
+        w = f32(j < NEIGHBOURS) / (f32(1) + dot(d, d) * dot(d, d))
         table[0, j], table[1, j], table[2, j], table[3, j] = d[0], d[1], d[2], w
         sx, sy, sz, mass = sx + w * d[0], sy + w * d[1], sz + w * d[2], mass + w
-    mx, my, mz = _scaled((sx, sy, sz), f32(1) / mass)
+    mx, my, mz = scaled((sx, sy, sz), f32(1) / mass)
     xx, xy, xz, yy, yz, zz = mx * mx, mx * my, mx * mz, my * my, my * mz, mz * mz
     for j in range(LANES):
         x, y, z, w = table[0, j] - mx, table[1, j] - my, table[2, j] - mz, table[3, j]
@@ -136,30 +110,13 @@ def _moments(
 
 
 @inlined
-def _squared(rows: tuple[Vector, Vector, Vector]) -> tuple[Vector, Vector, Vector]:
-    """A symmetric matrix, scaled to a trace of 1, times itself."""
-    t = f32(1) / (rows[0][0] + rows[1][1] + rows[2][2])
-    rows = _scaled(rows[0], t), _scaled(rows[1], t), _scaled(rows[2], t)
-    return _times(rows, rows[0]), _times(rows, rows[1]), _times(rows, rows[2])
-
-
-@inlined
-def _either(is_first: bool, a: Vector, b: Vector) -> Vector:
-    return a[0] if is_first else b[0], a[1] if is_first else b[1], a[2] if is_first else b[2]
-
-
-@inlined
 def _axes(moments: np.ndarray, n: int) -> tuple[Vector, Vector, Vector]:
-    (xx, xy, xz), (yy, yz, zz) = _column(moments, 0, n), _column(moments, 3, n)
     mean, nearest = _column(moments, 6, n), _column(moments, 9, n)
-    t, damping = f32(1) / (xx + yy + zz + f32(1e-20)), f32(1e-4)
-    a, b, c = (xx * t + damping, xy * t, xz * t), (xy * t, yy * t + damping, yz * t), (xz * t, yz * t, zz * t + damping)
-    a, b, c = _squared(_squared(_squared(_squared(_squared((_cross(b, c), _cross(c, a), _cross(a, b)))))))
-    normal = _unit(_either(a[0] >= max(b[1], c[2]), a, _either(b[1] >= c[2], b, c)))
-    above = _scaled(normal, _dot(nearest, normal))
-    x = _unit((nearest[0] - above[0], nearest[1] - above[1], nearest[2] - above[2]))
-    y = _cross(normal, x)
-    return x, _scaled(y, f32(-1 if _dot(y, mean) < 0 else 1)), _scaled(normal, f32(-1 if _dot(normal, mean) < 0 else 1))
+    normal = least_axis(_column(moments, 0, n), _column(moments, 3, n))
+    above = scaled(normal, dot(nearest, normal))
+    x = unit_of((nearest[0] - above[0], nearest[1] - above[1], nearest[2] - above[2]))
+    y = cross(normal, x)
+    return x, scaled(y, f32(-1 if dot(y, mean) < 0 else 1)), scaled(normal, f32(-1 if dot(normal, mean) < 0 else 1))
 
 
 @kernel(fastmath=FAST_MATH)
@@ -203,15 +160,15 @@ def describe_edges(
         own = _axis(frame, i, 0), _axis(frame, i, 1), _axis(frame, i, 2)
         for j in range(LANES):
             d, theirs = _column(table, 0, j), (_column(table, 3, j), _column(table, 6, j), _column(table, 9, j))
-            x, y, z = _times(own, d)
+            x, y, z = times(own, d)
             table[13, j], table[14, j], table[15, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
             table[16, j] = _tanh(six * z)
-            table[17, j] = min(np.sqrt(_dot(d, d)) - f32(1), six)
-            table[18, j] = f32(2) * _decay(f32(4) * _dot(d, d))
+            table[17, j] = min(np.sqrt(dot(d, d)) - f32(1), six)
+            table[18, j] = f32(2) * _decay(f32(4) * dot(d, d))
             table[19, j] = f32(2) * _clamp(table[12, j], f32(2))
-            table[20, j], table[21, j], table[22, j] = _times(own, theirs[2])
-            table[23, j], table[24, j], table[25, j] = _times(own, theirs[0])
-            x, y, z = _times(theirs, d)
+            table[20, j], table[21, j], table[22, j] = times(own, theirs[2])
+            table[23, j], table[24, j], table[25, j] = times(own, theirs[0])
+            x, y, z = times(theirs, d)
             table[26, j], table[27, j], table[28, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
         if len(words) < EDGE_FEATURES:
             _in_pairs(bits, 13, len(words))
@@ -227,7 +184,7 @@ def place_children(
         for axis in range(3):
             back = frame[i, 0, axis], frame[i, 1, axis], frame[i, 2, axis]
             for child in range(RATIO_PER_PASS):
-                children[i, child, axis] = points[i, axis] + scale[i] * _dot(back, _axis(offsets, i, child))
+                children[i, child, axis] = points[i, axis] + scale[i] * dot(back, _axis(offsets, i, child))
 
 
 @kernel(fastmath=FAST_MATH)
@@ -291,10 +248,10 @@ def describe_child_edges(
                         table[axis, 8 * child + slot] = (children[other, axis] - children[row, axis]) * unit
                         table[3 + axis, 8 * child + slot] = frame[parent, 2, axis]
             for j in range(LANES):
-                x, y, z = local = _times(own, _column(table, 0, j))
+                x, y, z = local = times(own, _column(table, 0, j))
                 table[6, j], table[7, j], table[8, j] = _clamp(x, six), _clamp(y, six), _clamp(z, six)
-                table[9, j], table[10, j] = _tanh(f32(4) * z), f32(2) * _decay(_dot(local, local))
-                table[11, j], table[12, j], table[13, j] = _times(own, _column(table, 3, j))
+                table[9, j], table[10, j] = _tanh(f32(4) * z), f32(2) * _decay(dot(local, local))
+                table[11, j], table[12, j], table[13, j] = times(own, _column(table, 3, j))
             if len(words) < CHILD_EDGE_FEATURES:
                 _in_pairs(bits, 6, len(words))
             for child in range(RATIO_PER_PASS):
