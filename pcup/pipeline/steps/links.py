@@ -15,8 +15,8 @@ from pcup.pipeline.steps.candidates import Candidates
 from pcup.pipeline.steps.regions import Region
 
 CANDIDATES = 2.0  # for each new point
-GOLDEN = (5**0.5 - 1) / 2
-CLEARANCE = 0.8  # between a line and its candidates, in the distances between those
+GOLDEN, SILVER = (5**0.5 - 1) / 2, 1 + 2**0.5
+CLEARANCE = 0.8  # between a measured point and the candidates, in the distances between those
 
 
 def propose_on_links(found: Candidates, region: Region) -> Candidates:
@@ -66,11 +66,12 @@ def _place(
         if not number:
             step, other = _distance(points, i, ends[k, 0]), _distance(points, i, ends[k, 1])
         strip = reach[k] * lengths[k]
-        clearance = min(0.5, CLEARANCE * np.sqrt(step / (strip * (wanted[k] + 0.5))))
+        pitch = np.sqrt(step * strip / (wanted[k] + 0.5))
+        clearance = min(0.5, np.sqrt(max(0.0, (CLEARANCE * pitch) ** 2 - step * other / 4)) / strip)
         along = reach[k] * (clearance + (1 - clearance) * (number + phases[k]) / wanted[k])
         height, station = _height_at(heights, k, along)
-        shift = (number * GOLDEN + 0.5) % 1 - 0.5
-        end, shift = (ends[k, 1], shift * min(1.0, 2 * step / (other + 1e-300))) if shift > 0 else (ends[k, 0], -shift)
+        shift = (number * GOLDEN + 2 * phases[k] * SILVER) % 1 - 0.5
+        end, shift = (ends[k, 1], shift * min(1.0, 4 * step / (other + 1e-300))) if shift > 0 else (ends[k, 0], -shift)
         for axis in range(3):
             across = (along * axes[k, 0, axis] + height * axes[k, 2, axis]) * lengths[k]
             out[n, axis] = points[i, axis] + across + shift * (points[end, axis] - points[i, axis])
