@@ -25,7 +25,11 @@ def pair_up(inputs: Sequence[Path], output: str | None, request: Request) -> tup
     folder = None if output is None else Path(output)
     names_file = folder and not folder.is_dir() and not str(output).endswith(("/", os.sep))
     inputs = [model_in(path) or path if names_file and can_read(str(output)) else path for path in inputs]
-    if folder and not inputs[1:] and (names_file if not inputs[0].is_dir() else is_bag(inputs[0])):
+    if (
+        folder
+        and not inputs[1:]
+        and (names_file if not inputs[0].is_dir() else is_bag(inputs[0]) and not folder.is_dir())
+    ):
         return [File(inputs[0], folder, is_bag=is_bag(inputs[0]))], []
     if folder and not folder.is_dir() and (folder.exists() or (names_file and (can_read(folder) or is_bag(folder)))):
         raise PcupError(f"{folder}: with a folder or several inputs, the output must be a folder")
