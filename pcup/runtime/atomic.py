@@ -66,9 +66,17 @@ def write_errors(path: Path) -> Iterator[None]:
 @contextmanager
 def _stand_in(target: Path) -> Iterator[BinaryIO]:
     """Its name follows from the target's, so that the next run finds one that `kill -9` has left."""
-    for slot in range(_SWEPT_SLOTS):
-        with suppress(OSError):
-            _remove_if_abandoned(_slot(target, slot))
+    _sweep(target)
+    try:
+        with _locked_slot(target) as file:
+            yield file
+    except KeyboardInterrupt:  # it can come just as the file is made, before anything is in charge of that
+        _sweep(target)
+        raise
+
+
+@contextmanager
+def _locked_slot(target: Path) -> Iterator[BinaryIO]:
     for slot in count():
         path = _slot(target, slot)
         try:
@@ -91,6 +99,12 @@ def _stand_in(target: Path) -> Iterator[BinaryIO]:
                     with suppress(OSError):
                         path.unlink()
             return
+
+
+def _sweep(target: Path) -> None:
+    for slot in range(_SWEPT_SLOTS):
+        with suppress(OSError):
+            _remove_if_abandoned(_slot(target, slot))
 
 
 def _slot(target: Path, number: int) -> Path:

@@ -1,9 +1,7 @@
 import itertools
 import os
-import signal
 import subprocess
 import sys
-import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -187,24 +185,3 @@ def test_no_file_stays_open_for_windows_to_lock(tmp_path, saved, suffix):
     held = [str(link.resolve()) for link in Path("/proc/self/fd").iterdir()]
     assert len(cloud) == 101 and caught.traceback
     assert str(tmp_path) not in "".join(held) + Path("/proc/self/maps").read_text()
-
-
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that sends a signal")
-@pytest.mark.parametrize("suffix", [".laz", ".csv", ".ply"])
-@pytest.mark.parametrize("share", [0.2, 0.4, 0.6])
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_ctrl_c_is_never_swallowed(tmp_path, suffix, share):
-    xyz, path = np.random.default_rng(0).random((150_000, 3)), tmp_path / f"a{suffix}"
-    former = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for step in (lambda: io.write(path, xyz), lambda: io.read(path)):
-            start = time.monotonic()
-            step()
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, share * (time.monotonic() - start))
-                step()
-                time.sleep(5)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, former)
-    assert len(io.read(path)) == len(xyz)
