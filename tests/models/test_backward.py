@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pcup.models.checkpoint import load_model
 from pcup.models.grouping import feature_neighbours
 from pcup.models.kernels import backward
+from pcup.models.kernels.aggregation import edge_pool
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.sampled_from([16, 24, 50]), st.sampled_from([8, 16]))
@@ -22,6 +23,19 @@ def test_edge_max_and_its_gradients(points, k, channels, features):
     pull = torch.randn_like(plain)
     for ours, theirs in zip(*(torch.autograd.grad(y, inputs, pull) for y in (fused, plain)), strict=True):
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+@given(st.integers(1, 40), st.integers(1, 12), st.sampled_from([16, 24, 50]))
+def test_edge_pool_and_its_gradients(points, k, channels):
+    torch.manual_seed(points)
+    edges = torch.randn(points, k, 16)[:, torch.randint(k, (k,))]  # some repeat, as at the rim of a halo
+    weight, bias = inputs = [torch.randn(shape, requires_grad=True) for shape in ((channels, 16), (channels,))]
+    hidden = (edges @ weight.T + bias).relu()
+    plain, fused = torch.cat([hidden.amax(1), hidden.sum(1)]), torch.cat(edge_pool(edges, weight, bias))
+    torch.testing.assert_close(fused, plain, atol=1e-4, rtol=1e-4)
+    pull = torch.randn_like(plain)
+    for ours, theirs in zip(*(torch.autograd.grad(y, inputs, pull) for y in (fused, plain)), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
 
 
 def test_a_tie_credits_one_neighbour_only():

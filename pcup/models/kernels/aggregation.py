@@ -1,5 +1,7 @@
 """Edge aggregation: gather, multiply and reduce over each point's edges, with one fused kernel on the CPU."""
 
+from typing import Any
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -7,7 +9,19 @@ from torch import Tensor
 
 from pcup.geometry.jit import kernel
 from pcup.models.kernels import backward, buffer, has_bfloat16, raw, use_kernels
-from pcup.models.kernels.simd import WIDTH, add, add_product, filled, load, load_rows, maximum, prefetch, store
+from pcup.models.kernels.simd import (
+    WIDTH,
+    add,
+    add_product,
+    filled,
+    load,
+    load_rows,
+    maximum,
+    multiply,
+    prefetch,
+    store,
+    where_greater,
+)
 
 TILE = 8  # points whose edges stay in the nearest cache for all channels, while the next ones are fetched
 
@@ -29,12 +43,31 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
 
 def edge_pool(edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """The maximum and the sum over j of relu(weight @ edges_ij + bias), each [N, C]."""
+    if backward.applies(weight, len(weight)) and not edges.requires_grad:
+        return _EdgePool.apply(edges.float(), weight, bias)
     if not _fits(bias, edges, weight):
         hidden = F.relu(F.linear(edges, weight, bias))
         return hidden.amax(1), hidden.sum(1)
     most, total = buffer(2, len(edges), len(weight), dtype=edges.dtype)
     _edge_pool(raw(bias), *_edge_arrays(edges, weight), raw(most), raw(total))
     return most, total
+
+
+class _EdgePool(torch.autograd.Function):
+    """It stores nothing for each edge, but multiplies again on the way back."""
+
+    @staticmethod
+    def forward(ctx: Any, edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        most, total = torch.empty(len(edges), len(weight)), torch.empty(len(edges), len(weight))
+        ctx.arrays = raw(bias), *_edge_arrays(edges, weight), raw(most)
+        _edge_pool(*ctx.arrays, raw(total))
+        return most, total
+
+    @staticmethod
+    def backward(ctx: Any, most: Tensor, total: Tensor) -> tuple[Tensor | None, ...]:
+        sums = torch.empty(len(ctx.arrays[2]) + 1, most.shape[1])
+        _credit_pool(*ctx.arrays, raw(most.contiguous()), raw(total.contiguous()), raw(sums))
+        return None, sums[:-1].T, sums[-1]
 
 
 def _fits(other: Tensor, edges: Tensor, weight: Tensor) -> bool:
@@ -95,3 +128,33 @@ def _edge_pool(
                     high, summed = maximum(hidden, high), add(hidden, summed)
                 store(most, (i, c), high)
                 store(total, (i, c), summed)
+
+
+@kernel
+def _credit_pool(
+    bias: np.ndarray,
+    edges: np.ndarray,
+    weight: np.ndarray,
+    features: tuple,
+    most: np.ndarray,
+    for_most: np.ndarray,
+    for_total: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fills `out` with the gradient of each row of `weight`, and in its last row with that of the bias."""
+    channels, zero = most.shape[1], filled(0)
+    for start in range(0, channels, WIDTH):
+        c, sums = min(start, channels - WIDTH), np.zeros((len(out), WIDTH), np.float32)
+        rows, offset = load_rows(weight, (0, c), features), load(bias, (c,))
+        for i in range(len(most)):
+            high, for_all = load(most, (i, c)), load(for_total, (i, c))
+            for_winner = add(for_all, load(for_most, (i, c)))
+            for j in range(edges.shape[1]):
+                hidden = add_product(edges, (i, j, 0, 0), rows, offset)
+                pull = where_greater(hidden, zero, where_greater(high, hidden, for_all, for_winner), zero)
+                high = where_greater(high, hidden, high, filled(np.inf))  # of equal edges, the first wins
+                for f in range(len(features)):
+                    store(sums, (f, 0), add(load(sums, (f, 0)), multiply(pull, filled(edges[i, j, f, 0]))))
+                store(sums, (len(features), 0), add(load(sums, (len(features), 0)), pull))
+        for f in range(len(out)):
+            store(out, (f, c), load(sums, (f, 0)))

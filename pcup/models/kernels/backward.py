@@ -24,7 +24,7 @@ from pcup.models.kernels.simd import (
     load_rows,
     maximum,
     store,
-    vector,
+    where_greater,
 )
 from pcup.models.local import features as local
 from pcup.models.local.features import Graph
@@ -102,14 +102,6 @@ class _ChildEdges(torch.autograd.Function):
 
 
 @intrinsic
-def _where_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
-
-    return vector(a, b, then, otherwise), emit
-
-
-@intrinsic
 def _add_scaled(typing: Any, target: Any, to: Any, source: Any, at: Any, factor: Any, like: Any) -> Any:
     """Adds `factor` times the floats from `source[at]` on to those from `target[to]` on, as many as `like` has."""
     row = ir.VectorType(ir.FloatType(), len(like))
@@ -144,7 +136,7 @@ def _find_winners(
                     value = load(values, (index[i, j], c))
                     if edges is not None:
                         value = add_product(edges, (i, j, 0), rows, value)
-                    best, slot = maximum(value, best), _where_greater(value, best, filled(f32(j)), slot)
+                    best, slot = maximum(value, best), where_greater(value, best, filled(f32(j)), slot)
                 store(most, (i, c), best)
                 store(winner, (i, c), slot)
 

@@ -149,6 +149,14 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def where_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return vector(a, b, then, otherwise), emit
+
+
+@intrinsic
 def tagged(typing: Any, a: Any, tag: Any) -> Any:
     """With a number below 256 in place of each float's lowest bits, so that it goes along when they are sorted."""
 
