@@ -2,9 +2,11 @@
 
 import os
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from pcup.api import upsample_cloud
 from pcup.errors import PcupError, note
@@ -21,37 +23,53 @@ from pcup.runtime.scratch import locked_scratch, scratch_beside
 BATCH_BYTES = 1 << 24  # of other messages that wait for a cloud, at most
 
 
+class Tally(NamedTuple):
+    clouds: int = 0  # that were upsampled
+    before: int = 0  # points in those
+    after: int = 0
+    unchanged: int = 0  # clouds
+    cause: str = ""  # for the first of those
+
+    def plus(self, other: "Tally") -> "Tally":
+        clouds, before, after, unchanged = (a + b for a, b in zip(self[:4], other[:4], strict=True))
+        return Tally(clouds, before, after, unchanged, self.cause or other.cause)
+
+
 def upsample_bag(files: list[File], run: Run, executor: Executor) -> None:
     """A cloud that can't be upsampled, such as an empty one, passes through, unless that goes for all of them."""
-    (file,), started, counts, causes = files, time.perf_counter(), Counter[str](), list[str]()
+    (file,), started = files, time.perf_counter()
     budget.check_space(file.destination, file.source.stat().st_size)
     with naming(file.source), opened_bag(file.source) as bag:
-        topic = bag.cloud_topic(run.request.topic)
-        with locked_scratch(scratch_beside(file.destination), file.destination) as scratch:
-            scratch.is_needed, total = False, max(1, bag.count(topic))
-            with write_errors(file.destination):
-                with writing_bag(bag, scratch.temporary, file.destination) as (write, staged):
-                    for batch, counted, cause in executor.map(
-                        partial(_converted, bag, topic, run), _batches(bag, topic)
-                    ):
-                        for message in batch:
-                            write(message)
-                        counts.update(counted)
-                        causes += [cause] if cause else []
-                        run.progress(min(1, (counts["clouds"] + len(causes)) / total))
-                if not counts["clouds"]:
-                    raise PcupError(f"{file.source}: {topic}: {causes[0] if causes else 'it has no messages'}")
-                for path in staged.iterdir() if staged.is_dir() else [staged]:
-                    with path.open("rb+") as written:
-                        os.fsync(written.fileno())
-                if staged.is_dir():
-                    staged.rename(file.destination)
-                else:
-                    publish(staged, file.destination, run.request.force)
-    if causes:
-        note(f"{file.source}: {len(causes):,} of the clouds on {topic} are unchanged; the first: {causes[0]}")
-    summary = f"{counts['clouds']:,} clouds on {topic}, {counts['before']:,} -> {counts['after']:,} points"
+        topic, tally = bag.cloud_topic(run.request.topic), Tally()
+        total = max(1, bag.count(topic))
+        with _replacing_bag(bag, file.destination, run.request.force) as write:
+            for batch, counted in executor.map(partial(_converted, bag, topic, run), _batches(bag, topic)):
+                for message in batch:
+                    write(message)
+                tally = tally.plus(counted)
+                run.progress(min(1, (tally.clouds + tally.unchanged) / total))
+            if not tally.clouds:
+                raise PcupError(f"{file.source}: {topic}: {tally.cause or 'it has no messages'}")
+    if tally.unchanged:
+        note(f"{file.source}: {tally.unchanged:,} of the clouds on {topic} are unchanged; the first: {tally.cause}")
+    summary = f"{tally.clouds:,} clouds on {topic}, {tally.before:,} -> {tally.after:,} points"
     run.listener.finished(file, summary, time.perf_counter() - started)
+
+
+@contextmanager
+def _replacing_bag(like: Bag, destination: Path, force: bool) -> Iterator[Callable[[Message], None]]:
+    """Writes in a scratch folder. The bag takes its place once the block ends without an error."""
+    with locked_scratch(scratch_beside(destination), destination) as scratch, write_errors(destination):
+        scratch.is_needed = False
+        with writing_bag(like, scratch.temporary, destination) as (write, staged):
+            yield write
+        for path in staged.iterdir() if staged.is_dir() else [staged]:
+            with path.open("rb+") as written:
+                os.fsync(written.fileno())
+        if staged.is_dir():
+            staged.rename(destination)
+        else:
+            publish(staged, destination, force)
 
 
 def _is_wanted(message: Message, topic: str) -> bool:
@@ -71,18 +89,15 @@ def _batches(bag: Bag, topic: str) -> Iterator[list[Message]]:
         yield batch
 
 
-def _converted(
-    bag: Bag, topic: str, run: Run, batch: list[Message]
-) -> tuple[list[Message], dict[str, int], str | None]:
-    """The batch to write, what to count for it, and why its cloud is unchanged if it is."""
+def _converted(bag: Bag, topic: str, run: Run, batch: list[Message]) -> tuple[list[Message], Tally]:
     *others, last = batch
     if not _is_wanted(last, topic):
-        return batch, {}, None
+        return batch, Tally()
     try:
         message = bag.decoded(last.data)
         cloud = to_cloud(message)
         dense = upsample_cloud(cloud, run.model, run.request.options)
         data = bag.encoded(like_message(message, dense))
     except PcupError as error:
-        return batch, {}, str(error)
-    return [*others, last._replace(data=data)], {"clouds": 1, "before": len(cloud), "after": len(dense)}, None
+        return batch, Tally(unchanged=1, cause=str(error))
+    return [*others, last._replace(data=data)], Tally(1, len(cloud), len(dense))

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Sequence
+from itertools import chain
 from pathlib import Path
 
 from pcup.errors import PcupError
@@ -15,50 +16,54 @@ from pcup.io.files import RESULT_TAG
 from pcup.io.ros import is_bag
 
 _COPC = re.compile(r"(?<=.)\.copc$", re.IGNORECASE)  # the output is plain LAZ
+Copy = tuple[Path, Path]  # its source and its destination
 
 
-def pair_up(inputs: Sequence[Path], output: str | None, request: Request) -> tuple[list[File], list[tuple[Path, Path]]]:
-    """Every file that the arguments name, and the (source, destination) of each table that is to be copied.
+def pair_up(inputs: Sequence[Path], output: str | None, request: Request) -> tuple[list[File], list[Copy]]:
+    """Every file that the arguments name, and the tables that are to be copied.
 
     An output folder mirrors the tree of an input folder.
     """
-    folder = None if output is None else Path(output)
-    names_file = folder and not folder.is_dir() and not str(output).endswith(("/", os.sep))
-    inputs = [model_in(path) or path if names_file and can_read(str(output)) else path for path in inputs]
-    if (
-        folder
-        and not inputs[1:]
-        and (names_file if not inputs[0].is_dir() else is_bag(inputs[0]) and not folder.is_dir())
-    ):
-        return [File(inputs[0], folder, is_bag=is_bag(inputs[0]))], []
-    if folder and not folder.is_dir() and (folder.exists() or (names_file and (can_read(folder) or is_bag(folder)))):
-        raise PcupError(f"{folder}: with a folder or several inputs, the output must be a folder")
+    if output is None:
+        return _in_folders(inputs, None, request)
+    target = Path(output)
+    may_be_file = not target.is_dir() and not output.endswith(("/", os.sep))
+    if may_be_file and can_read(output):
+        inputs = [model_in(path) or path for path in inputs]
+    first, *others = inputs
+    is_bag_folder = first.is_dir() and is_bag(first)
+    if not others and (not target.is_dir() if is_bag_folder else may_be_file and not first.is_dir()):
+        return [File(first, target, is_bag=is_bag(first))], []
+    if (target.exists() and not target.is_dir()) or (may_be_file and (can_read(target) or is_bag(target))):
+        raise PcupError(f"{target}: with a folder or several inputs, the output must be a folder")
+    files, tables = _in_folders(inputs, target, request)
+    copies = [to for _, to in chain(tables, *(file.labels for file in files))]
+    for parent in {path.parent for path in [file.destination for file in files] + copies}:
+        parent.mkdir(parents=True, exist_ok=True)
+    return files, tables
+
+
+def _in_folders(inputs: Sequence[Path], folder: Path | None, request: Request) -> tuple[list[File], list[Copy]]:
+    """Without a `folder`, each result goes beside its source."""
 
     def place(source: Path, root: Path, suffix: str) -> Path:
         if folder is None:
             return source.with_name(f"{source.stem}_{request.options.tag}{suffix}")
         return folder / source.parent.relative_to(root) / f"{_COPC.sub('', source.stem)}{suffix}"
 
-    files, tables = dict[Path, File](), list[tuple[Path, Path]]()
+    files, tables = dict[Path, File](), list[Copy]()
     for path in inputs:
-        root, contents = (path, _contents(path, folder, request)) if _is_folder(path) else (path.parent, None)
-        for source in contents.clouds if contents else [path]:
-            labels = contents.labels.get(source, []) if contents else []
-            destination = place(source, root, source.suffix if is_bag(source) else output_suffix(source))
-            label_pairs = tuple((label, place(label, root, label.suffix)) for label in labels)
-            files.setdefault(source, File(source, destination, labels=label_pairs, is_bag=is_bag(source)))
-        tables += (
-            [(table, place(table, root, table.suffix)) for table in contents.tables] if contents and folder else []
-        )
-    places = [file.destination for file in files.values()] + [to for _, to in tables]
-    for parent in {path.parent for path in places + [to for file in files.values() for _, to in file.labels]}:
+        root, contents = path.parent, Contents([path], {}, [])
+        if path.is_dir() and not is_bag(path):
+            root, contents = path, _contents(path, folder, request)
+        for source in contents.clouds:
+            bag = is_bag(source)
+            destination = place(source, root, source.suffix if bag else output_suffix(source))
+            labels = tuple((label, place(label, root, label.suffix)) for label in contents.labels.get(source, []))
+            files.setdefault(source, File(source, destination, labels=labels, is_bag=bag))
         if folder:
-            parent.mkdir(parents=True, exist_ok=True)
+            tables += [(table, place(table, root, table.suffix)) for table in contents.tables]
     return list(files.values()), tables
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not is_bag(path)
 
 
 def _contents(root: Path, output: Path | None, request: Request) -> Contents:

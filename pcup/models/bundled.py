@@ -1,8 +1,11 @@
 """The models that ship with pcup."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from pcup.errors import PcupError
+
+Source = TypeVar("Source")
 
 DEFAULT, FAST, JUDGE = "pugcn", "pugcn-fast", "judge"
 BUNDLED = {
@@ -11,6 +14,11 @@ BUNDLED = {
     "pugcn-paper": "the published network, on 256-point patches; for comparisons",
 }
 BUNDLED_NAMES = (*BUNDLED, JUDGE)  # of every file of weights
+
+
+def for_later_passes(model: Source) -> Source | str:
+    """Those work on a surface that is smooth already, where the small network does as well as the default."""
+    return FAST if model == DEFAULT else model
 
 
 def find_checkpoint(model: str | Path) -> Path:

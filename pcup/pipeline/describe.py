@@ -71,13 +71,8 @@ def _sampling(distinct: np.ndarray, frame: Frame | None) -> dict[str, Any]:
     found = tree.query(points[:: len(points) // SAMPLE + 1], [2, *(ranks + 1)])[0].clip(1e-150)
 
     def spread(values: np.ndarray) -> dict[str, float]:
-        return dict(
-            zip(
-                ("median", "low", "high"),
-                np.quantile(values, [0.5, 0.05, 0.95], method="nearest").tolist(),
-                strict=True,
-            )
-        )
+        median, low, high = np.quantile(values, [0.5, 0.05, 0.95], method="nearest").tolist()
+        return {"median": median, "low": low, "high": high}
 
     density = spread((ranks / (np.pi * found[:, 1:] ** 2)).mean(1)) if len(points) > ranks[-1] else None
     return {"spacing": spread(found[:, 0]), "density": density}

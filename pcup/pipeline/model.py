@@ -11,7 +11,7 @@ import torch
 from pcup.errors import PcupError, note
 from pcup.example import example_cloud
 from pcup.geometry.surface import Surface
-from pcup.models.bundled import DEFAULT, FAST, JUDGE, find_checkpoint
+from pcup.models.bundled import JUDGE, find_checkpoint, for_later_passes
 from pcup.models.checkpoint import load_model
 from pcup.models.judge.network import Judge
 from pcup.models.layers import in_bfloat16
@@ -59,8 +59,8 @@ class Model:
 
     @cached_property
     def for_later_passes(self) -> "Model":
-        """Those work on a surface that is smooth already, where the small network does as well as the default."""
-        return Model(FAST, self.device, self.judge_source, self.preferred) if self.source == DEFAULT else self
+        source = for_later_passes(self.source)
+        return self if source is self.source else Model(source, self.device, self.judge_source, self.preferred)
 
     @property
     def judge(self) -> Judge:

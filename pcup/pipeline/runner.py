@@ -65,9 +65,8 @@ class Runner:
                         raise
                     cause = devices.first_line(error)
                     raise PcupError(f"device {self.device} failed ({cause}); use --device cpu") from error
-                if (
-                    self.device == devices.CPU or batch <= SMALLEST_BATCH
-                ):  # smaller patches would change the CPU's bytes
+                # On the CPU, smaller patches would change the bytes.
+                if self.device == devices.CPU or batch <= SMALLEST_BATCH:
                     raise PcupError(f"device {self.device} is out of memory for {batch:,} points at once") from error
                 self.batch = min(self.batch, batch // 2)
 
@@ -104,9 +103,8 @@ class Runner:
             torch.add(patch.neighbours, start, out=index[start : start + size])
             flags[start : start + size] = keep
             start += size
-        children = self._run(
-            points.float() if self.device.type == "mps" else points, index, flags
-        )  # MPS has no float64
+        has_float64 = self.device.type != "mps"
+        children = self._run(points if has_float64 else points.float(), index, flags)
         return [part + origin for part, origin in zip(children[:start].split(sizes), origins, strict=True)]
 
     def in_unit_balls(self, patches: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ def study_tile(tile: Tile, model: Model, options: Options) -> Study:
     if len(rows) > NEIGHBOURS and not (options.denoise and model.works_in_unit_balls):
         columns = tile.beams and tile.beams.column_ends(surface.points.numpy() - tile.sensor, tile.cloud, rows.numpy())
         judgement = judge_surface(surface, tile.sensor, model.judge, options, columns)
-    return Study(tile, options, surface, rows, judgement, find_support(surface, judgement, options))
+    return Study(tile, options, surface, rows, judgement, find_support(surface, judgement, rows < tile.owned, options))
 
 
 def build_surface(xyz: np.ndarray, frame: Frame | None) -> tuple[Surface, Tensor]:

@@ -6,7 +6,11 @@ import pytest
 from inputs import terrain
 
 import pcup
+from pcup.files import digests
+from pcup.files.request import Request
+from pcup.models.bundled import find_checkpoint
 from pcup.pipeline.densify import densify
+from pcup.pipeline.options import Options
 
 
 @pytest.fixture
@@ -79,6 +83,13 @@ def test_changes_are_noticed(upsample, grown, change, tile):
     upsample(f"a.ply -o clean.ply {change}", tile)
     assert Path("b.ply").read_bytes() == Path("clean.ply").read_bytes()
     assert not list(Path().glob(".*"))
+
+
+def test_new_weights_for_the_later_passes_are_noticed(monkeypatch):
+    request = Request(Options(ratio=16))
+    before = digests.run_key(request, {})
+    monkeypatch.setattr(digests, "find_checkpoint", lambda name: find_checkpoint(name.replace("-fast", "-paper")))
+    assert digests.run_key(request, {}) != before
 
 
 def test_a_mosaic_skips_what_is_finished(upsample, grown):

@@ -11,8 +11,8 @@ ROS1, ROS2 = ".bag", (".mcap", ".db3")
 def is_bag(path: Path) -> bool:
     """A ROS 2 bag is a folder with a description and one or more files, or such a file alone."""
     if path.is_dir():
-        names = (file.name.removesuffix(".zstd") for file in path.iterdir())
-        return (path / "metadata.yaml").is_file() and any(name.endswith(ROS2) for name in names)
+        is_described = (path / "metadata.yaml").is_file()
+        return is_described and any(file.name.removesuffix(".zstd").endswith(ROS2) for file in path.iterdir())
     return path.suffix.lower() in (ROS1, *ROS2)
 
 

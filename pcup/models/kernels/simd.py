@@ -41,6 +41,14 @@ def address_of(context: Any, builder: Any, kinds: Any, args: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, array_type, array, at)
 
 
+def row_addresses(context: Any, builder: Any, kinds: Any, args: Any, rows: int, kind: Any = VECTOR) -> list[Any]:
+    """Pointers to a `kind` at that element, and at those under it in the following rows."""
+    first = address_of(context, builder, kinds, args)
+    stride = builder.extract_value(context.make_array(kinds[0])(context, builder, args[0]).strides, 0)
+    steps = [builder.mul(stride, stride.type(row)) for row in range(rows)]
+    return [cgutils.pointer_add(builder, first, step, kind.as_pointer()) for step in steps]
+
+
 def _splat(builder: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(VECTOR, ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
@@ -173,10 +181,7 @@ def load_rows(typing: Any, matrix: Any, at: Any, like: Any) -> Any:
     """A vector from each of the rows from `matrix[at]` down. The tuple `like` gives their number at compile time."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = address_of(context, builder, signature.args, args)
-        stride = builder.extract_value(context.make_array(matrix)(context, builder, args[0]).strides, 0)
-        steps = [builder.mul(stride, stride.type(row)) for row in range(len(like))]
-        rows = [builder.load(cgutils.pointer_add(builder, first, s, VECTOR.as_pointer()), align=4) for s in steps]
+        rows = [builder.load(at, align=4) for at in row_addresses(context, builder, signature.args, args, len(like))]
         return context.make_tuple(builder, signature.return_type, rows)
 
     return types.UniTuple(vector, len(like))(matrix, at, like), emit
@@ -191,10 +196,7 @@ def store_columns(typing: Any, table: Any, corner: Any, out: Any, at: Any, like:
     words, row = len(like), ir.VectorType(ir.IntType(32), 8)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first = address_of(context, builder, signature.args, args)
-        stride = builder.extract_value(context.make_array(table)(context, builder, args[0]).strides, 0)
-        steps = [builder.mul(stride, stride.type(word)) for word in range(words)]
-        rows = [builder.load(cgutils.pointer_add(builder, first, step, row.as_pointer()), align=4) for step in steps]
+        rows = [builder.load(at, align=4) for at in row_addresses(context, builder, signature.args, args, words, row)]
         while len(rows) > 1:  # each round zips the first half with the second
             half, size = len(rows) // 2, rows[0].type.count
             zipped = ir.VectorType(ir.IntType(32), 2 * size)([n // 2 + n % 2 * size for n in range(2 * size)])

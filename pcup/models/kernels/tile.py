@@ -6,21 +6,15 @@ from numba import types
 from numba.core import cgutils
 
 from pcup.geometry.jit import intrinsic
-from pcup.models.kernels.simd import VECTOR, WIDTH, address_of, broadcast, dot_pairs, vector
+from pcup.models.kernels.simd import broadcast, dot_pairs, row_addresses, vector
 
 ROWS = 8
 
 
 def _places(context: Any, builder: Any, kinds: Any, args: Any, rows: int, vectors: int) -> list[Any]:
     """The addresses of so many vectors in so many rows, from the element that the first two arguments name."""
-    first = address_of(context, builder, kinds, args)
-    stride = builder.extract_value(context.make_array(kinds[0])(context, builder, args[0]).strides, 0)
-    starts = [cgutils.pointer_add(builder, first, builder.mul(stride, stride.type(row))) for row in range(rows)]
-    return [
-        cgutils.pointer_add(builder, start, 4 * WIDTH * n, VECTOR.as_pointer())
-        for start in starts
-        for n in range(vectors)
-    ]
+    starts = row_addresses(context, builder, kinds, args, rows)
+    return [cgutils.gep(builder, start, n) for start in starts for n in range(vectors)]
 
 
 @intrinsic

@@ -120,10 +120,9 @@ def judge_surface(
         ends = view.link_ends(rows) if columns is None else columns[rows]
         starts, slots = np.nonzero(ends >= 0)
         links = _sure_links(view, rows, starts + rows.start, ends[starts, slots], judge, options)
-        is_needed = columns is None
-        return padded(judge.points, view.points(rows, ends)) if is_needed else torch.zeros(
-            len(ends), POINT_ANSWERS
-        ), *links
+        if columns is not None:  # new beams need only the links
+            return torch.zeros(len(ends), POINT_ANSWERS), *links
+        return padded(judge.points, view.points(rows, ends)), *links
 
     context, *links = map(torch.cat, zip(*parallel_map(examine, spans(len(view.frames), chunk)), strict=True))
     return Judgement(judge, view, context, Links(*links), options.min_confidence)

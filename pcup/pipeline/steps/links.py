@@ -27,9 +27,8 @@ def propose_on_links(found: Candidates, region: Region) -> Candidates:
     if not len(which):
         return found
     ends = chord_ends(surface, sources)
-    phases = (
-        (steps_along(sources.numpy(), ends.numpy(), len(surface.points))[which.numpy()] + region.start) * GOLDEN % 1
-    )
+    steps = steps_along(sources.numpy(), ends.numpy(), len(surface.points))
+    phases = (steps[which.numpy()] + region.start) * GOLDEN % 1
 
     sources, covered = take(sources, which), links.reach * links.lengths
     total = torch.zeros_like(region.share).index_add_(0, sources, covered)
@@ -38,7 +37,8 @@ def propose_on_links(found: Candidates, region: Region) -> Candidates:
     link = torch.repeat_interleave(torch.from_numpy(np.ceil(wanted - phases).astype(int)))
 
     points, confidence = torch.empty(len(link), 3, dtype=torch.double), torch.empty(len(link), dtype=torch.float)
-    tables = surface.points, sources, take(ends, which), *links[2:], points, confidence
+    shapes = links.lengths, links.axes, links.heights, links.confidence, links.reach
+    tables = surface.points, sources, take(ends, which), *shapes, points, confidence
     _place(link.numpy(), wanted, phases, *(table.contiguous().numpy() for table in tables))
     return found.proposing(region.flattened(points), take(sources, link), confidence)
 

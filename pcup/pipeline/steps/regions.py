@@ -15,10 +15,7 @@ from pcup.pipeline.steps.shares import whole_quotas
 from pcup.pipeline.steps.support import Support
 from pcup.pipeline.study import Study
 
-HALO = (
-    NEIGHBOURS,
-    NEIGHBOURS,
-)  # neighbours at each of two steps along the graph; benchmarks/seams.py measures the choices
+HALO = (NEIGHBOURS, NEIGHBOURS)  # at each of two steps along the graph; benchmarks/seams.py measures the choices
 REGION_POINTS = 12_288  # at most; twice that in a large tile in bfloat16. The number of threads has no say in it
 SMALLEST_REGION = 256
 YIELD, EVEN_YIELD = 16, 4  # a region whose quota is more than this many times the most points is cut smaller

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,7 +27,8 @@ def resample(found: Candidates, region: Region, options: Options) -> tuple[Tenso
         found = _within_shares(found, region)
     elif found.passes and not region.is_whole_cloud:
         wanting = (found.demand > MIN_DEMAND_FOR_MIDPOINTS) & found.matter_to(region)
-        found = _with_midpoints(found, wanting.nonzero()[:, 0], Tree(found.points), region, 0)
+        if wanting.any():
+            found = _with_midpoints(found, wanting.nonzero()[:, 0], Tree(found.points), region, 0)
     while (short := found.shortfall(region)) > 0:
         found = _filled(found.all_settled(), short, region, options)
     if short < 0:
@@ -86,20 +86,16 @@ def _gaps(found: Candidates, region: Region, tree: Tree | None = None) -> Tensor
         return (tree or Tree(found.points[: found.settled])).nearest_in_order(points, 1)[1][:, 0]
     gaps = squares_to_nearby(points, sources, region.surface)
     has_settled = found.counts(region, found.settled) > 0
-    if len(
-        rows := take(has_settled | take(has_settled, region.surface.neighbours[:, :NEARBY]).any(1), sources).nonzero()[
-            :, 0
-        ]
-    ):
+    is_near = has_settled | take(has_settled, region.surface.neighbours[:, :NEARBY]).any(1)
+    if len(rows := take(is_near, sources).nonzero()[:, 0]):
         new = Tree(found.points[found.measured : found.settled]).nearest_in_order(take(points, rows), 1)[1][:, 0]
         gaps[rows] = take(gaps, rows).minimum(new)
     return gaps
 
 
 def _picked(found: Candidates, picks: Tensor) -> Candidates:
-    return found.keeping(
-        torch.cat([torch.arange(found.settled), found.settled + torch.from_numpy(np.sort(picks.numpy()))])
-    )
+    is_kept = torch.arange(len(found.points)) < found.settled
+    return found.keeping(is_kept.index_fill_(0, found.settled + picks, True).nonzero()[:, 0])
 
 
 def _filled(found: Candidates, short: int, region: Region, options: Options) -> Candidates:

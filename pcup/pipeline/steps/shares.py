@@ -14,27 +14,27 @@ LEAST_SHARE = 1e-9  # of a source where the cloud is dense enough already
 
 def share_quota(quota: int, support: Support, owned: Tensor, options: Options) -> Tensor:
     """[N] new points that each point should give. Those of the `owned` points sum to `quota`."""
-    claims = support.claims_among(owned)
+    claims = support.claims
     is_source = claims > 0
     if not options.is_even:
         return claims * (quota / claims[owned].sum())
     if options.wanted_density:
-        share = lack_of_density(support, owned, options).clamp_min_(LEAST_SHARE) * is_source
+        share = lack_of_density(support, options).clamp_min_(LEAST_SHARE) * is_source
         return share * (quota / share[owned].sum())
     staying = torch.full_like(support.area, not options.denoise)
     return even_shares(support.area, staying, is_source & owned, quota) * is_source
 
 
-def lack_of_density(support: Support, owned: Tensor, options: Options) -> Tensor:
+def lack_of_density(support: Support, options: Options) -> Tensor:
     """[N] new points that each point's part of the surface needs, to have the wanted density."""
     assert options.wanted_density
     along = support.step * options.wanted_density**0.5  # points that its piece of a line needs
     wanted = torch.maximum(along, (support.area - support.step.square()) * options.wanted_density)
     if options.denoise:
-        return wanted.clamp_min(1) * (support.claims_among(owned) > 0)
+        return wanted.clamp_min(1) * (support.claims > 0)
     # A crowded line does nothing for the gap beside it.
     counts_as = torch.where(support.is_sheet, 1, along.clamp_max(1))
-    return (wanted - counts_as).clamp_min(0) * (support.claims_among(owned) > 0)
+    return (wanted - counts_as).clamp_min(0) * (support.claims > 0)
 
 
 def even_shares(area: Tensor, staying: Tensor, counted: Tensor, quota: int) -> Tensor:

@@ -22,25 +22,18 @@ FEWEST_FULL = 1 / 3  # of the points get a full share. The count is exact, and f
 
 
 class Support(NamedTuple):
-    belief: Tensor  # [N] how sure the judge is of the new points that it could give
+    claims: Tensor  # [N] to new points, from 0 to 1
     is_sheet: Tensor  # [N] whether the network proposes its children
     is_linked: Tensor  # [N] whether its links cover so much that it needs nothing else
     area: Tensor  # [N] how much surface it stands for
     step: Tensor  # [N] to the next points along its line or wire; 0 on a sheet
     children: Tensor  # [N] float32: the share of its children that the judge expects to be right
 
-    def claims_among(self, owned: Tensor) -> Tensor:
-        """[N] each point's claim to new points, from 0 to 1."""
-        beliefs = self.belief[owned].clamp_min(1e-9)
-        full = beliefs.kthvalue(1 + int((1 - FEWEST_FULL) * (len(beliefs) - 1))).values.clamp_max(FULL_BELIEF)
-        claims = (self.belief.clamp_min(1e-9) / full) ** CLAIM_POWER
-        return ((claims - LEAST_CLAIM) / (1 - LEAST_CLAIM)).clamp_(0, 1)
-
     def select(self, rows: Tensor) -> "Support":
         return Support(*(take(part, rows) for part in self))
 
 
-def find_support(surface: Surface, judgement: Judgement | None, options: Options) -> Support:
+def find_support(surface: Surface, judgement: Judgement | None, owned: Tensor, options: Options) -> Support:
     is_absolute = options.wanted_density is not None  # otherwise areas are only compared, and the spacing will do
     sheet = (
         point_areas(surface, torch.arange(len(surface.points))) if is_absolute else (PITCH * surface.spacing).square()
@@ -59,10 +52,17 @@ def find_support(surface: Surface, judgement: Judgement | None, options: Options
     step = (take(surface.points, surface.neighbours[:, 1]) - surface.points).norm(dim=1)
     area = torch.maximum(torch.where(is_sheet, sheet, step.square()), step * reach)
     return Support(
-        torch.where(is_linked, linked, torch.maximum(chord, children)),
+        _claims(torch.where(is_linked, linked, torch.maximum(chord, children)), owned),
         is_sheet,
         is_linked,
         area,
         step * ~is_sheet,
         children.float(),
     )
+
+
+def _claims(belief: Tensor, owned: Tensor) -> Tensor:
+    """From how sure the judge is of the new points that each could give, beside the `owned` ones."""
+    belief = belief.clamp_min(1e-9)
+    full = belief[owned].kthvalue(1 + int((1 - FEWEST_FULL) * (int(owned.sum()) - 1))).values.clamp_max(FULL_BELIEF)
+    return (((belief / full) ** CLAIM_POWER - LEAST_CLAIM) / (1 - LEAST_CLAIM)).clamp_(0, 1)

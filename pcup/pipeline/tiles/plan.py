@@ -159,13 +159,13 @@ def _leaf_sums(plan: Plan, model: Model, options: Options, place: Place) -> np.n
     if options.wanted_density:
         values = [_lack(study)]
     else:
-        area = study.by_own_row(study.support.area * (study.support.claims_among(study.is_owned) > 0))
+        area = study.by_own_row(study.support.area * (study.support.claims > 0))
         values = [area, area > 0]
     return np.add.reduceat(np.stack(values), np.arange(0, study.tile.owned, LEAF), axis=1)
 
 
 def _lack(study: Study) -> np.ndarray:
-    return study.by_own_row(lack_of_density(study.support, study.is_owned, study.options))
+    return study.by_own_row(lack_of_density(study.support, study.options))
 
 
 def _with_quotas(whole: list[Place], shares: list[np.ndarray], count: int) -> list[Place]:
