@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from pcup.files.request import File, Request
 from pcup.io.files import opened
-from pcup.models.bundled import find_checkpoint, for_later_passes
+from pcup.models.bundled import find_checkpoint, for_light_work
 from pcup.pipeline.tiles import limits
 
 
@@ -31,7 +31,7 @@ def digest_of(path: Path) -> Digest:
 
 
 def run_key(request: Request, inputs: dict[File, Digest]) -> str:
-    networks = request.model, for_later_passes(request.model), request.judge
+    networks = request.model, for_light_work(request.model), request.judge
     weights = [digest_of(find_checkpoint(source)).content for source in networks]
     program = [version("pcup"), *weights, limits.TILE_POINTS]
     settings = [asdict(request.options), request.device, request.columns, request.crs, request.encoding]

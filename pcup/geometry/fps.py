@@ -13,7 +13,7 @@ from pcup.geometry.surface import take
 
 LARGEST = 1e150  # of a gap or a weight, so that their product is finite
 CELL = 32  # points, in spatial order, whose share of the picks is fixed
-SPARE = 1.25  # picks for each that is kept
+SPARE = 1.15  # picks for each that is kept
 
 
 def farthest(

@@ -10,6 +10,7 @@ from numpy import float32 as f32
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.pyramid import SEEN, Pyramid, gather
+from pcup.geometry.simd import WIDTH, add, filled, load, maximum, minimum, multiply, store, subtract, where_greater
 
 LINKS = 3  # at most, for each point
 SURROUNDING = 16  # a point whose so many nearest leave no empty quadrant has no gap beside it,
@@ -17,13 +18,21 @@ IN_LINE, STRAIGHT = 4, 0.8  # unless so many lie along one line, to within this 
 SHORTEST, SHORTEST_FROM_LINE = 1.0, 0.75  # in spacings. The network's children cover shorter gaps
 EMPTY = 0.8  # no point lies within this share of a link's length of both its ends
 APART = 0.35  # cosine of the least angle between two links of like length
+LED = 3  # nearest points among which a leader is sought
+CLOSE = 0.3  # of a leader's shortest link: how far its followers may be from it
+PARALLEL = 0.15  # of a link's length: how far a follower's may end from where a parallel one would
+ALONG = 8  # nearest points of a leader's end, among which a follower's is sought
 
 
-def find_links(pyramid: Pyramid, frames: np.ndarray, first: int) -> np.ndarray:
-    """[n, LINKS] ends of the links from row `first` on, or -1. `frames` has those points' [n, 3, 3] axes."""
-    ends = np.full((len(frames), LINKS), -1)
-    _find_links(pyramid, frames, first, ends)
-    return ends
+def find_links(pyramid: Pyramid, frames: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
+    """[n, LINKS] ends of the links from row `first` on, or -1, and the [n] leaders. `frames` has those points' axes.
+
+    Along a scan line, the links of successive points are all but the same. So a point may follow a leader among the
+    n: its links then run beside that one's, slot for slot. Any other point is its own leader.
+    """
+    ends, leaders = np.full((len(frames), LINKS), -1), np.arange(len(frames))
+    _find_links(pyramid, frames, first, ends, leaders)
+    return ends, leaders
 
 
 @inlined
@@ -91,12 +100,71 @@ def _squared_up(pyramid: Pyramid, i: int, c: int, seen: np.ndarray, rows: np.nda
     return end
 
 
+@inlined
+def _square_to(points: np.ndarray, j: int, x: float, y: float, z: float) -> float:
+    dx, dy, dz = points[j, 0] - x, points[j, 1] - y, points[j, 2] - z
+    return dx * dx + dy * dy + dz * dz
+
+
+@inlined
+def _follow(pyramid: Pyramid, i: int, leader: int, theirs: np.ndarray, ends: np.ndarray) -> bool:
+    """Fills in the `ends` of links from `i` beside those of the `leader`, and says whether each has one."""
+    points = pyramid.points
+    dx, dy, dz = points[i, 0] - points[leader, 0], points[i, 1] - points[leader, 1], points[i, 2] - points[leader, 2]
+    for slot in range(LINKS):
+        ends[slot] = end = theirs[slot]
+        if end < 0:
+            continue
+        square = _square_to(points, end, points[leader, 0], points[leader, 1], points[leader, 2])
+        least = dx * dx + dy * dy + dz * dz
+        if least > CLOSE**2 * square:
+            return False
+        x, y, z = points[end, 0] + dx, points[end, 1] + dy, points[end, 2] + dz
+        for j in range(ALONG):
+            row = pyramid.neighbours[end, j]
+            miss = _square_to(points, row, x, y, z)
+            ends[slot], least = row if miss < least else ends[slot], min(miss, least)
+        if least > PARALLEL**2 * square:
+            return False
+    return True
+
+
+@inlined
+def _choose_leader(pyramid: Pyramid, n: int, first: int, ends: np.ndarray, leaders: np.ndarray) -> int:
+    for j in range(LED):
+        m = pyramid.neighbours[first + n, j] - first
+        can_lead = 0 <= m < n and leaders[m] == m and ends[m, 0] >= 0
+        if can_lead and _follow(pyramid, first + n, first + m, ends[m], ends[n]):
+            return int(m)
+    for slot in range(LINKS):
+        ends[n, slot] = -1
+    return n
+
+
+@inlined
+def _close_blocked(seen: np.ndarray) -> None:
+    """A column stays open if no point lies near both it and the origin."""
+    for j in range(0, SEEN, WIDTH):
+        x, y, z, square = load(seen, (0, j)), load(seen, (1, j)), load(seen, (2, j)), load(seen, (3, j))
+        least = filled(np.inf)
+        for k in range(SEEN):
+            along = add(multiply(x, filled(seen[0, k])), multiply(y, filled(seen[1, k])))
+            along = add(along, multiply(z, filled(seen[2, k])))
+            farther = maximum(subtract(square, add(along, along)), filled(0))
+            least = minimum(add(farther, filled(seen[3, k])), least)
+        store(
+            seen, (4, j), where_greater(multiply(square, filled(EMPTY**2)), least, filled(np.inf), load(seen, (4, j)))
+        )
+
+
 @kernel(fastmath=FAST_MATH)
-def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarray) -> None:
+def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarray, leaders: np.ndarray) -> None:
     seen, far = np.empty((5, SEEN), f32), np.empty((3, SEEN), f32)  # rows 3 and 4: squared length, and the same if open
     rows = np.empty(2 * SEEN, np.int32)
     for n in range(len(frames)):
-        i = first + n
+        i, leaders[n] = first + n, _choose_leader(pyramid, n, first, ends, leaders)
+        if leaders[n] != n:
+            continue
         is_in_line = _is_in_line(pyramid, i, frames[n])
         if not (is_in_line or _has_empty_quadrant(pyramid, i, frames[n])):
             continue
@@ -105,11 +173,7 @@ def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarr
         for j in range(SEEN):
             seen[3, j] = dot(seen, j, seen[0, j], seen[1, j], seen[2, j])
             seen[4, j] = seen[3, j] if seen[3, j] > shortest * shortest else np.inf
-        for k in range(SEEN):
-            x, y, z, square = seen[0, k], seen[1, k], seen[2, k], seen[3, k]
-            for j in range(SEEN):
-                blocks = max(square, square + seen[3, j] - f32(2) * dot(seen, j, x, y, z)) < f32(EMPTY**2) * seen[3, j]
-                seen[4, j] = f32(np.inf) if blocks else seen[4, j]
+        _close_blocked(seen)
         for slot in range(LINKS):
             least = np.int32(0x7FFFFFFF)
             for j in range(SEEN):

@@ -59,7 +59,7 @@ def _first_kept(listed: np.ndarray, out: np.ndarray) -> None:
 
 
 def _nearest(tree: kdtree.KdTree, queries: np.ndarray, k: int) -> np.ndarray:
-    parts = parallel_map(lambda run: tree.order[tree.nearest(queries[run], k)[0]], spans(len(queries), 8192))
+    parts = parallel_map(lambda run: tree.order[tree.nearest(queries[run], k)[0]], spans(len(queries), 4096))
     return np.concatenate(parts, dtype=np.int32)
 
 

@@ -16,8 +16,8 @@ BUNDLED = {
 BUNDLED_NAMES = (*BUNDLED, JUDGE)  # of every file of weights
 
 
-def for_later_passes(model: Source) -> Source | str:
-    """Those work on a surface that is smooth already, where the small network does as well as the default."""
+def for_light_work(model: Source) -> Source | str:
+    """In later passes and among scan lines, the small network does as well as the default."""
     return FAST if model == DEFAULT else model
 
 

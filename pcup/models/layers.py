@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pcup.geometry.jit import FAST_MATH, kernel
+from pcup.geometry.simd import WIDTH, add, filled, load, multiply, store, total
 from pcup.models import kernels
 from pcup.models.kernels import KERNEL_TYPES, buffer, raw, use_kernels
 from pcup.models.kernels.linear import Packed, linear, pack
-from pcup.models.kernels.simd import WIDTH, add, filled, load, multiply, store, total
 
 Module = TypeVar("Module", bound=nn.Module)
 

@@ -11,7 +11,7 @@ import torch
 from pcup.errors import PcupError, note
 from pcup.example import example_cloud
 from pcup.geometry.surface import Surface
-from pcup.models.bundled import JUDGE, find_checkpoint, for_later_passes
+from pcup.models.bundled import JUDGE, find_checkpoint, for_light_work
 from pcup.models.checkpoint import load_model
 from pcup.models.judge.network import Judge
 from pcup.models.layers import in_bfloat16
@@ -58,8 +58,8 @@ class Model:
             return self._runner
 
     @cached_property
-    def for_later_passes(self) -> "Model":
-        source = for_later_passes(self.source)
+    def for_light_work(self) -> "Model":
+        source = for_light_work(self.source)
         return self if source is self.source else Model(source, self.device, self.judge_source, self.preferred)
 
     @property

@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pcup.geometry.jit import kernel
-from pcup.models.kernels import backward, buffer, has_bfloat16, raw, use_kernels
-from pcup.models.kernels.simd import (
+from pcup.geometry.simd import (
     WIDTH,
     add,
     add_product,
@@ -22,6 +21,7 @@ from pcup.models.kernels.simd import (
     store,
     where_greater,
 )
+from pcup.models.kernels import backward, buffer, has_bfloat16, raw, use_kernels
 
 TILE = 8  # points whose edges stay in the nearest cache for all channels, while the next ones are fetched
 

@@ -14,8 +14,7 @@ from numpy import float32 as f32
 from torch import Tensor
 
 from pcup.geometry.jit import FAST_MATH, intrinsic, kernel
-from pcup.models import kernels
-from pcup.models.kernels.simd import (
+from pcup.geometry.simd import (
     WIDTH,
     add_product,
     address_of,
@@ -26,6 +25,7 @@ from pcup.models.kernels.simd import (
     store,
     where_greater,
 )
+from pcup.models import kernels
 from pcup.models.local import features as local
 from pcup.models.local.features import Graph
 from pcup.models.network import RATIO_PER_PASS

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pcup.geometry.jit import inlined, kernel
+from pcup.geometry.simd import WIDTH, add, filled, load, maximum, store
 from pcup.models.kernels import buffer, raw
-from pcup.models.kernels.simd import WIDTH, add, filled, load, maximum, store
 from pcup.models.kernels.tile import ROWS, add_pairs, spill, tile_of
 
 MOST_PARTS = 5

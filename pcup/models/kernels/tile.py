@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils
 
 from pcup.geometry.jit import intrinsic
-from pcup.models.kernels.simd import broadcast, dot_pairs, row_addresses, vector
+from pcup.geometry.simd import broadcast, dot_pairs, row_addresses, vector
 
 ROWS = 8
 

@@ -8,9 +8,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
-from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
-from pcup.geometry.vectors import Vector, cross, dot, least_axis, scaled, times, unit_of
-from pcup.models.kernels.simd import (
+from pcup.geometry.simd import (
     WIDTH,
     add,
     filled,
@@ -23,6 +21,8 @@ from pcup.models.kernels.simd import (
     subtract,
     tagged,
 )
+from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
+from pcup.geometry.vectors import Vector, cross, dot, least_axis, scaled, times, unit_of
 from pcup.models.network import RATIO_PER_PASS
 
 EDGE_FEATURES = 16

@@ -31,8 +31,8 @@ def propose_children(region: Region, model: Model, options: Options) -> Candidat
     while suits_network and (is_parent := _next_parents(found, region, options)).any():
         keep = bool(found.passes) or not options.denoise
         surface, rows = _around(found, is_parent, region) if found.passes else (region.surface, found.source_rows)
-        network = model.for_later_passes if found.passes else model
-        halo = HALO[:1] if found.passes or is_among_lines else HALO  # a second step would cost much, and change little
+        is_light = keep and (found.passes or is_among_lines)  # more would cost much there, and change little
+        network, halo = (model.for_light_work, HALO[:1]) if is_light else (model, HALO)
         is_wanted = take(is_parent, rows)
         children, parents = predict(network, surface, is_wanted, keep, region.start, options.patch_size, halo)
         children, parents = region.flattened(children), take(rows, parents)

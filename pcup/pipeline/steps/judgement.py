@@ -15,6 +15,7 @@ from pcup.models.layers import padded
 from pcup.models.local.features import fit_frames
 from pcup.pipeline.options import Options
 from pcup.pipeline.steps.consensus import agreed_odds
+from pcup.pipeline.steps.followers import beside_models, list_links
 from pcup.runtime.threads import parallel_map, spans
 
 CHUNK = 4096  # points that a thread takes at a time
@@ -36,7 +37,7 @@ class View(NamedTuple):
         frames = torch.cat(parallel_map(axes, spans(len(surface.points), 4 * CHUNK)))
         return View(build_pyramid(surface), frames.numpy(), np.array(() if sensor is None else sensor, np.float64))
 
-    def link_ends(self, rows: slice) -> np.ndarray:
+    def link_ends(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         return find_links(self.pyramid, self.frames[rows], rows.start)
 
     def links(self, starts: np.ndarray, ends: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -70,8 +71,8 @@ class Links(NamedTuple):
 
     def from_points(self, rows: Tensor) -> tuple["Links", Tensor]:
         """Those that start at the points `rows`, and the place in `rows` of each one's start."""
-        first = torch.searchsorted(self.starts, rows)
-        counts = torch.searchsorted(self.starts, rows, right=True) - first
+        first, last = (torch.from_numpy(self.starts.numpy().searchsorted(rows.numpy() + n)) for n in (0, 1))
+        counts = last - first
         which = torch.repeat_interleave(counts)
         chosen = torch.arange(len(which)) + take(first + counts - counts.cumsum(0), which)
         return self.select(chosen), which
@@ -117,9 +118,8 @@ def judge_surface(
     view, chunk = View.of(surface, sensor), 4 * CHUNK if len(surface.points) > LARGE_TILE else CHUNK
 
     def examine(rows: slice) -> tuple[Tensor, ...]:
-        ends = view.link_ends(rows) if columns is None else columns[rows]
-        starts, slots = np.nonzero(ends >= 0)
-        links = _sure_links(view, rows, starts + rows.start, ends[starts, slots], judge, options)
+        ends, leaders = view.link_ends(rows) if columns is None else (columns[rows], np.arange(rows.stop - rows.start))
+        links = _sure_links(view, rows, ends, leaders, judge, options)
         if columns is not None:  # new beams need only the links
             return torch.zeros(len(ends), POINT_ANSWERS), *links
         return padded(judge.points, view.points(rows, ends)), *links
@@ -128,14 +128,17 @@ def judge_surface(
     return Judgement(judge, view, context, Links(*links), options.min_confidence)
 
 
-def _sure_links(view: View, run: slice, starts: np.ndarray, ends: np.ndarray, judge: Judge, options: Options) -> Links:
-    """A link counts from its start up to the first station that the judge doubts."""
-    described, axes = view.links(starts, ends)
+def _sure_links(
+    view: View, run: slice, table: np.ndarray, leaders: np.ndarray, judge: Judge, options: Options
+) -> Links:
+    """Of the ends in the `table`. A link counts from its start up to the first station that the judge doubts."""
+    starts, ends, judged, models = list_links(table, leaders, run.start)
+    described, axes = view.links(starts[judged], ends[judged])
     heights, odds = padded(judge.links, described).chunk(2, 1)
-    ways = view.pyramid.points[ends] - view.pyramid.points[starts]
+    ways, lengths, axes, heights = beside_models(view.pyramid.points, starts, ends, judged, models, axes, heights)
+    odds = take(odds, torch.from_numpy(models))
     confidence = agreed_odds(odds, starts, ways, view.pyramid.neighbours, run).sigmoid()
     is_sure = (confidence >= options.min_confidence).cumprod(1)
-    lengths = torch.from_numpy(np.linalg.norm(ways, axis=1))
     reach = is_sure.sum(1).double() / (2 * STATIONS)
     if options.max_gap:
         reach = reach.minimum(options.max_gap / lengths)

@@ -60,7 +60,8 @@ class Truth(NamedTuple):
         is_strict = scan.sensor is not None and not scan.is_sparse
         leeway = np.minimum(step / 2, GROUND_LEEWAY) - scan.noise / 2 if is_strict else scan.leeway * step
         view = View.of(surface, scan.sensor)
-        return Truth(scan, surface, view, view.link_ends(slice(0, len(step))), step, leeway + NOISE_LEEWAY * scan.noise)
+        ends, _ = view.link_ends(slice(0, len(step)))
+        return Truth(scan, surface, view, ends, step, leeway + NOISE_LEEWAY * scan.noise)
 
     def distances(self, places: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """From places near the points `rows` to the scene. In a large one, rays find the triangles that matter."""
