@@ -22,7 +22,7 @@ from pcup.pipeline.model import Model
 from pcup.pipeline.options import MIN_CONFIDENCE, Options
 from pcup.pipeline.select import select_rows
 from pcup.pipeline.tiles.store import Store, row_bytes
-from pcup.runtime.memory import total_memory
+from pcup.runtime.memory import available_memory, total_memory
 from pcup.runtime.threads import run_on_threads
 
 Points = TypeVar("Points", Cloud, np.ndarray, Tensor)
@@ -91,10 +91,9 @@ def upsample(
 
 def upsample_cloud(cloud: Cloud, model: Model, options: Options, progress: pipeline.Progress | None = None) -> Cloud:
     """On a thread of pcup's own."""
-    scan = select_rows(cloud, options, Store())
-    (dense,) = pipeline.upsample(
-        [scan], model, options, Threads(), Store(), partial(_check_memory, scan.valid), progress
-    )
+    store = Store(spare=available_memory() // 8)
+    scan = select_rows(cloud, options, store)
+    (dense,) = pipeline.upsample([scan], model, options, Threads(), store, partial(_check_memory, scan.valid), progress)
     return dense.organised()
 
 

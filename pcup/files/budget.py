@@ -13,7 +13,6 @@ from pcup.runtime.memory import available_memory
 # Bytes, as benchmarks/large.py measures them.
 LIBRARIES = 560_000_000
 THREAD = 300_000_000  # for the network and its region
-MEASURED_POINT = 500  # in an open tile: its neighbours, links and place in the trees, and its part of the halo
 OUTPUT_POINT = 64  # while the format converts it
 LEAST_MEMORY = 1 << 30
 SMALL_FILE = 100_000_000  # in memory, up to which files run side by side
@@ -39,13 +38,19 @@ def held_in_memory(request: Request, file: File) -> int:
 def held_by_thread(request: Request, file: File) -> int:
     points, row = file.size[:2]
     new = min(output_points(request, file), limits.TILE_QUOTA)
-    return THREAD + min(points, limits.TILE_POINTS) * (row + MEASURED_POINT) + new * row
+    return THREAD + min(points, limits.TILE_POINTS) * (row + limits.STUDIED_POINT) + new * row
 
 
 def affordable_threads(memory: int, shared: int, each: int) -> int:
     """0 if not even one fits, within the tenth by which these figures may be off."""
     spare = memory - LIBRARIES - shared
     return max(spare // each, int(spare + memory // 10 >= each))
+
+
+def spare_memory(request: Request, file: File, threads: int) -> int:
+    """What a file in memory leaves."""
+    held = LIBRARIES + held_in_memory(request, file) + threads * held_by_thread(request, file)
+    return (request.memory or default_memory()) - held
 
 
 def fits_in_memory(request: Request, file: File, memory: int) -> bool:

@@ -17,6 +17,7 @@ from pcup.pipeline.select import Scan, select_rows
 from pcup.pipeline.tiles.store import Store
 from pcup.pipeline.upsample import Progress, upsample
 from pcup.runtime.atomic import replacing
+from pcup.runtime.threads import team_size
 
 T = TypeVar("T")
 
@@ -67,8 +68,9 @@ def upsample_in_memory(request: Request, model: Model, watcher: Run | None, file
         if watcher and request.options.wanted_density:
             watcher.listener.planned(str(file.source), count)
 
-    scan, progress = read_scan(request, Store(), file), watcher.progress if watcher else None
-    (dense,) = upsample([scan], model, request.options, Threads(), Store(), approve, progress)
+    store = Store(spare=budget.spare_memory(request, file, team_size()))
+    scan, progress = read_scan(request, store, file), watcher.progress if watcher else None
+    (dense,) = upsample([scan], model, request.options, Threads(), store, approve, progress)
     for source, destination in file.labels:  # first, so that a sweep that is there has its labels
         with replacing(destination, request.force or request.skip_existing) as stand_in:
             write_labels(stand_in, source, {name: dense.cloud.fields.pop(name) for name in label_fields(source)})

@@ -145,6 +145,10 @@ def stop_team() -> None:
         team.stop()
 
 
+def team_size() -> int:
+    return team.size if (team := _team.get()) else 1
+
+
 def default_threads() -> int:
     import torch
 

@@ -4,7 +4,7 @@ The plan depends only on the input and the options, never on the memory or the m
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise, repeat
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Plan:
     buckets: list[Bucket]
     places: list[list[Place]]  # for each scan
     duplicates: list[int]  # for each scan
-    studied: Study | None = None  # a lone tile, if planning has needed that already
+    studied: dict[Place, Study] = field(default_factory=dict)  # what planning has needed already, and has room for
 
     def load(self, place: Place) -> Tile:
         scan = self.buckets[place.bucket].scan
@@ -54,7 +54,7 @@ class Plan:
 
     def study(self, place: Place, model: Model, options: Options) -> Study:
         with errors_prefixed(self.buckets[place.bucket].scan.name):
-            return self.studied or study_tile(self.load(place), model, options)
+            return self.studied.pop(place._replace(quota=0), None) or study_tile(self.load(place), model, options)
 
 
 def plan_tiles(
@@ -65,24 +65,18 @@ def plan_tiles(
     counts = [_new_count(pool, options, is_alone=len(pools) == 1) for pool in pools]
     if not options.wanted_density:
         approve(sum(counts) + sum(map(_settled_count, scans, repeat(options))))
-    is_one_surface = len(scans) == 1 and len(scans[0].layers) == 1
-    if is_one_surface and (scans[0].beams or scans[0].source_count <= limits.TILE_POINTS):
-        plan, count = _lone_tile(scans[0]), counts[0]
-        whole = Place(0, 0, len(plan.buckets[0].cloud))
-        if options.wanted_density and count:
-            plan = replace(plan, studied=(study := plan.study(whole, model, options)))
-            count = round(float(_lack(study).sum()))
-        if count <= limits.TILE_QUOTA or scans[0].beams:
-            if options.wanted_density:
-                _approve_density(scans, count, options, approve)
-            return replace(plan, places=[[whole._replace(quota=count)] * bool(count)])
+    if len(scans) == 1 and len(scans[0].layers) == 1 and (plan := _as_one_tile(scans[0], counts[0], model, options)):
+        if options.wanted_density:
+            _approve_density(scans, sum(place.quota for place in plan.places[0]), options, approve)
+        return plan
 
     buckets, numbers = sort_into_buckets(scans, executor, store)
     duplicates = [scan.source_count - sum(len(buckets[n].cloud) for n in numbers[scan]) for scan in scans]
     plan, places = Plan(buckets, [[] for _ in scans], duplicates), list[Place]()
+    has_room = limits.STUDIED_POINT * sum(scan.source_count for scan in scans) <= store.spare
     for pool, count in zip(pools, counts, strict=True):
         tiles = [Place(n, 0, len(buckets[n].cloud)) for scan in pool for n in numbers[scan]]
-        shares = _leaf_shares(plan, tiles, count, model, options, executor) if count else []
+        shares = _leaf_shares(plan, tiles, count, model, options, executor, has_room) if count else []
         if options.wanted_density:
             count = round(float(sum(map(np.sum, shares))))
             _approve_density(scans, count, options, approve)
@@ -92,6 +86,24 @@ def plan_tiles(
     for place in places:
         plan.places[position[buckets[place.bucket].scan]].append(place)
     return plan
+
+
+def _as_one_tile(scan: Scan, count: int, model: Model, options: Options) -> Plan | None:
+    """If it is small enough. It has no halo to find, so its points keep the file's order."""
+    if scan.source_count > limits.TILE_POINTS and not scan.beams:
+        return None
+    ((is_ground, layer),) = scan.layers.items()
+    cloud = layer.select(slice(0, len(layer)))
+    first = first_occurrences(cloud.xyz)
+    cloud = cloud if first.all() else cloud.select(first)
+    plan = Plan([Bucket(scan, cloud, bounds_of(cloud.xyz), is_ground)], [[]], [len(first) - len(cloud)])
+    whole = Place(0, 0, len(cloud))
+    if options.wanted_density and count:
+        plan.studied[whole] = study = plan.study(whole, model, options)
+        count = round(float(_lack(study).sum()))
+    if count > limits.TILE_QUOTA and not scan.beams:
+        return None
+    return replace(plan, places=[[whole._replace(quota=count)] * bool(count)])
 
 
 def _settled_count(scan: Scan, options: Options) -> int:
@@ -129,23 +141,14 @@ def _approve_density(scans: Sequence[Scan], count: int, options: Options, approv
     approve(total)
 
 
-def _lone_tile(scan: Scan) -> Plan:
-    """It has no halo to find, so its points keep the file's order."""
-    ((is_ground, layer),) = scan.layers.items()
-    cloud = layer.select(slice(0, len(layer)))
-    first = first_occurrences(cloud.xyz)
-    cloud = cloud if first.all() else cloud.select(first)
-    return Plan([Bucket(scan, cloud, bounds_of(cloud.xyz), is_ground)], [[]], [len(first) - len(cloud)])
-
-
 def _leaf_shares(
-    plan: Plan, tiles: list[Place], count: int, model: Model, options: Options, executor: Executor
+    plan: Plan, tiles: list[Place], count: int, model: Model, options: Options, executor: Executor, keep: bool
 ) -> list[np.ndarray]:
-    """For each bucket, the new points that each leaf of its tree should give."""
+    """For each bucket, the new points that each leaf of its tree should give. It may `keep` what it studies."""
     if not options.is_even:
         each = count / sum(place.stop for place in tiles)
         return [each * np.diff(np.arange(0, place.stop, LEAF), append=place.stop) for place in tiles]
-    sums = list(executor.map(partial(_leaf_sums, plan, model, options), tiles))
+    sums = list(executor.map(partial(_leaf_sums, plan, model, options, keep), tiles))
     if options.wanted_density:
         return [lack for (lack,) in sums]
     area, points = torch.from_numpy(np.concatenate(sums, axis=1))
@@ -153,9 +156,11 @@ def _leaf_shares(
     return np.split(shares, np.cumsum([part.shape[1] for part in sums[:-1]], dtype=int))
 
 
-def _leaf_sums(plan: Plan, model: Model, options: Options, place: Place) -> np.ndarray:
+def _leaf_sums(plan: Plan, model: Model, options: Options, keep: bool, place: Place) -> np.ndarray:
     """For each leaf, what it lacks of a wanted density; or its area, and the number of its points that have any."""
     study = plan.study(place, model, options)
+    if keep:
+        plan.studied[place] = study
     if options.wanted_density:
         values = [_lack(study)]
     else:

@@ -30,6 +30,7 @@ class Store:
 
     folder: Path | None = None  # for this run alone
     results: Path | None = None  # for finished tiles, which a later run resumes from
+    spare: int = 0  # bytes of memory that may hold what would otherwise be worked out twice
 
     def keep(self, cloud: Cloud) -> Cloud:
         return from_columns(gathered([columns_of(cloud)], self.folder), cloud)
