@@ -4,21 +4,17 @@ import copy
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcup.geometry.jit import FAST_MATH, kernel
-from pcup.geometry.simd import WIDTH, add, filled, load, multiply, store, total
 from pcup.models import kernels
-from pcup.models.kernels import KERNEL_TYPES, buffer, raw, use_kernels
+from pcup.models.kernels import buffer, use_kernels
 from pcup.models.kernels.linear import Packed, linear, pack
 
 Module = TypeVar("Module", bound=nn.Module)
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
-EPSILON = 1e-4
 ROW_STEP = 256
 ROWS = 4096  # that go through a chain of oneDNN's layers together, so that what passes between them stays in the cache
 
@@ -48,7 +44,7 @@ class Linear(nn.Linear):
             y = fused.default(x, self.weight, self.bias, "relu" if self.relu else "none", [], "")
         else:
             y = F.linear(x, self.weight, self.bias)
-            y = F.relu(y) if self.relu else y
+            y = y.relu_() if self.relu else y
         return y if residual is None else residual + y
 
 
@@ -90,24 +86,3 @@ def padded(layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     if extra := -count % ROW_STEP if count else 1:
         inputs = tuple(F.pad(rows, (0, 0, 0, extra)) for rows in inputs)
     return layers(*inputs)[:count]
-
-
-def rms_norm(h: Tensor) -> Tensor:
-    """[N, C] rows, each scaled to a root mean square of 1."""
-    if use_kernels(h) and h.dtype in KERNEL_TYPES and h.shape[1] % WIDTH == 0:
-        out = buffer(*h.shape, dtype=h.dtype)
-        _rms_norm(raw(h.contiguous()), raw(out))
-        return out
-    square = torch.linalg.vector_norm(h, dim=-1, keepdim=True, dtype=torch.float32).square()
-    return h * torch.rsqrt(square / h.shape[-1] + EPSILON).to(h.dtype)
-
-
-@kernel(fastmath=FAST_MATH)
-def _rms_norm(h: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(h)):
-        squares = filled(0)
-        for c in range(0, h.shape[1], WIDTH):
-            squares = add(squares, multiply(load(h, (i, c)), load(h, (i, c))))
-        factor = filled(np.float32(1) / np.sqrt(total(squares) / np.float32(h.shape[1]) + np.float32(EPSILON)))
-        for c in range(0, h.shape[1], WIDTH):
-            store(out, (i, c), multiply(load(h, (i, c)), factor))

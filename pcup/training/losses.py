@@ -10,6 +10,7 @@ from pcup.models import kernels
 from pcup.models.grouping import farthest_rows, nearest_rows, squared_distances, take
 
 HEIGHT_FACTOR = 9.0  # height above a surface point counts tenfold in finding the foot of a new point
+WIDEST = 3.0  # squared output spacings, beyond which no child could close a gap
 FEET = 4  # nearest surface points among which the CPU seeks that foot
 REPULSION_RADIUS, REPULSION_NEIGHBOURS = 0.07, 4
 DISK_SHARES = (0.004, 0.006, 0.008, 0.010, 0.012)
@@ -47,12 +48,13 @@ def from_surface(dense: Tensor, surface: Tensor) -> tuple[Tensor, Tensor]:
     return delta.square().sum(-1), (delta * foot[..., 3:]).sum(-1)
 
 
-def surface_loss(dense: Tensor, surface: Tensor, height_weight: float) -> Tensor:
+def surface_loss(dense: Tensor, surface: Tensor, height_weight: float, wide_weight: float = 0.0) -> Tensor:
     """Cover the surface evenly, and stay on it. The factors 2 and 4 turn input spacings into output spacings."""
     gap = 4 * squares_to(surface[:, : surface.shape[1] // 2, :3], dense).log1p()  # a missed face must not dominate
     stray, height = from_surface(2 * dense, torch.cat([2 * surface[..., :3], surface[..., 3:]], -1))
     worst = sum((part.topk(k, sorted=False).values + 1e-12).sqrt().mean() for part, k in ((gap, 8), (stray, 4)))
-    return gap.mean() + 0.7 * stray.mean() + height_weight * (height.square() + 1e-5).sqrt().mean() + 0.02 * worst
+    uncovered = gap.mean() + wide_weight * gap.clamp_max(WIDEST).square().mean()
+    return uncovered + 0.7 * stray.mean() + height_weight * (height.square() + 1e-5).sqrt().mean() + 0.02 * worst
 
 
 def chamfer(dense: Tensor, target: Tensor, cutoff: float = 0.0) -> Tensor:

@@ -73,7 +73,7 @@ class Objective(nn.Module):
         """The weighted geometric losses."""
         loss, ball, terms = self.loss, Ball.around(batch), {}
         if loss.surface:
-            terms["surface"] = loss.surface * losses.surface_loss(dense, batch.surface, loss.height)
+            terms["surface"] = loss.surface * losses.surface_loss(dense, batch.surface, loss.height, loss.wide_gaps)
         dense, target = ball.into(dense), ball.into(batch.target[:, : dense.shape[1]])
         if loss.chamfer:
             terms["chamfer"] = loss.chamfer * losses.chamfer(dense, target, loss.chamfer_cutoff)

@@ -17,7 +17,7 @@ from pcup.training.recipe import Recipe
 from pcup.training.record import Figures, Record
 
 BEST, LAST, LOG, PLOT = "best.safetensors", "last.safetensors", "log.csv", "loss.png"
-STATE_VERSION = 1
+STATE_VERSION = 2  # 1 lacks some settings of the recipe, whose defaults do what it did
 
 
 class Saved(NamedTuple):

@@ -9,6 +9,7 @@ from pcup.models.checkpoint import load_model
 from pcup.models.grouping import feature_neighbours
 from pcup.models.kernels import backward
 from pcup.models.kernels.aggregation import edge_pool
+from pcup.models.kernels.norm import rms_norm
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.sampled_from([16, 24, 50]), st.sampled_from([8, 16]))
@@ -36,6 +37,15 @@ def test_edge_pool_and_its_gradients(points, k, channels):
     pull = torch.randn_like(plain)
     for ours, theirs in zip(*(torch.autograd.grad(y, inputs, pull) for y in (fused, plain)), strict=True):
         torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+
+
+@given(st.integers(1, 40), st.sampled_from([16, 24, 48]))
+def test_the_norm_and_its_gradient(points, channels):
+    torch.manual_seed(points)
+    h, pull = torch.randn(points, channels, requires_grad=True), torch.randn(points, channels)
+    fused, plain = rms_norm(h), torch.nn.functional.rms_norm(h, [channels], eps=1e-4)
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y, h, pull) for y in (fused, plain)))
 
 
 def test_a_tie_credits_one_neighbour_only():

@@ -12,7 +12,8 @@ from pcup.geometry.surface import Surface
 from pcup.models import kernels
 from pcup.models.checkpoint import load_model
 from pcup.models.kernels.aggregation import edge_max
-from pcup.models.layers import Linear, in_bfloat16, rms_norm
+from pcup.models.kernels.norm import rms_norm
+from pcup.models.layers import Linear, in_bfloat16
 from pcup.models.local.features import build_graph
 
 pytestmark = pytest.mark.skipif(not kernels.has_bfloat16(), reason="this processor lacks AVX512-BF16")

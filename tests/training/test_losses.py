@@ -69,6 +69,13 @@ def test_surface_loss_of_a_lifted_plane():
     assert loss == pytest.approx(gap + 0.7 * 0.04 + 2 * 0.2 + 0.02 * (gap**0.5 + 0.2), rel=1e-3)
 
 
+@pytest.mark.parametrize(("lift", "added"), [(0.3, (4 * math.log1p(0.09)) ** 2), (5, 9)])
+def test_wide_gaps_cost_more_up_to_a_limit(lift, added):
+    dense, surface = batch(np.add(10 * grid(12), [0, 0, lift])), flat(10 * grid(12))
+    plain, strict = (losses.surface_loss(dense, surface, 1, weight) for weight in (0, 0.5))
+    assert strict - plain == pytest.approx(0.5 * added, rel=1e-3)
+
+
 def test_the_gpu_code_finds_the_same_points(as_on_a_gpu):
     sphere = on_sphere(2000)
     points, queries = batch(sphere), batch(on_sphere(300) * 1.002)

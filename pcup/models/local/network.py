@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from pcup.geometry.surface import NEIGHBOURS
 from pcup.models.kernels import backward
 from pcup.models.kernels.aggregation import edge_max, edge_pool
-from pcup.models.layers import Linear, by_rows, rms_norm
+from pcup.models.kernels.norm import rms_norm
+from pcup.models.layers import Linear, by_rows
 from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES
 from pcup.models.local.features import Graph, build_graph, child_neighbours, first_four, place_children
 from pcup.models.network import RATIO_PER_PASS, LocalNetwork
