@@ -7,11 +7,14 @@ from pcup.geometry import kdtree
 
 
 class Tree:
-    """A search structure over [N, 3] points. `order` lists their rows so that near points are near in it."""
+    """A search structure over [N, 3] points, or some `rows` of them. In `order`, the rows of near points are near."""
 
-    def __init__(self, points: Tensor):
-        self.points, self._tree = points, kdtree.build(points.numpy())
-        self.order = torch.from_numpy(self._tree.order)
+    def __init__(self, points: Tensor, rows: Tensor | None = None):
+        self.points, self._tree = (
+            points,
+            kdtree.build((points if rows is None else points.index_select(0, rows)).numpy()),
+        )
+        self.order = torch.from_numpy(self._tree.order) if rows is None else rows[self._tree.order]
 
     def nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Rows of the k nearest points, nearest first, and their squared distances; both [Q, k]."""

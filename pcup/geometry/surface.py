@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcup.geometry.jit import inlined, kernel
+from pcup.geometry.jit import kernel
 from pcup.geometry.neighbours import Tree
 from pcup.runtime.threads import parallel_map, spans
 
@@ -48,54 +48,40 @@ class Surface(NamedTuple):
         to that many neighbours, and the first takes them all.
         Edges that leave the halo are bent back to a neighbour inside it.
         """
-        # A sparse set: it needs no clearing, so the cost follows the piece's size and not the whole's.
-        neighbours, (slots, rows) = self.neighbours.contiguous().numpy(), np.empty((2, len(self.points)), np.int32)
-        first, count = 0, len(core)
-        rows[:count] = core.numpy()
+        neighbours, slots = self.neighbours.contiguous().numpy(), np.full(len(self.points), -1, np.int32)
+        rings = [core.int().numpy()]
+        slots[rings[0]] = np.arange(count := len(core))
         for width in halo:
-            first, count = count, _grow(neighbours, width, slots, rows, first, count)
-            rows[first:count].sort()
-        index, picked = np.empty((count, neighbours.shape[1]), np.int32), torch.from_numpy(rows[:count].copy())
-        _renumber(neighbours, slots, rows, first, len(core), index)
+            found = np.empty(min(len(slots), width * len(rings[-1])), np.int32)
+            rings.append(ring := np.sort(found[: _grow(neighbours, width, rings[-1], slots, found)]))
+            slots[ring] = np.arange(count, count := count + len(ring))
+        picked, index = torch.from_numpy(np.concatenate(rings)), np.empty((count, neighbours.shape[1]), np.int32)
+        _renumber(neighbours, slots, picked.numpy(), len(core), index)
         return Surface(take(self.points, picked), torch.from_numpy(index), take(self.spacing, picked)), picked
 
 
-@inlined
-def _slot_of(row: int, slots: np.ndarray, rows: np.ndarray, count: int) -> int:
-    """Its place among the first `count` of the `rows`, or -1."""
-    slot = slots[np.uint32(row)]
-    return int(slot) if 0 <= slot < count and rows[np.uint32(slot)] == row else -1
-
-
 @kernel
-def _grow(neighbours: np.ndarray, width: int, slots: np.ndarray, rows: np.ndarray, first: int, count: int) -> int:
-    """Enters the `rows` from `first` to `count`, adds their neighbours, and returns how many there are then."""
-    frontier = range(first, count)
-    for n in frontier:
-        slots[rows[n]] = n
-    for n in frontier:
+def _grow(neighbours: np.ndarray, width: int, rows: np.ndarray, slots: np.ndarray, found: np.ndarray) -> int:
+    """Lists and marks those neighbours of the `rows` that have no slot yet, and returns their number."""
+    count = 0
+    for i in rows:
         for j in range(min(width, neighbours.shape[1])):
-            row = neighbours[np.uint32(rows[n]), j]
-            if _slot_of(row, slots, rows, count) < 0:
-                rows[count], slots[row] = row, count
+            row = np.uint32(neighbours[np.uint32(i), j])
+            if slots[row] < 0:
+                found[count], slots[row] = row, 0
                 count += 1
     return count
 
 
 @kernel
-def _renumber(
-    neighbours: np.ndarray, slots: np.ndarray, rows: np.ndarray, last: int, rim: int, index: np.ndarray
-) -> None:
-    """The `rows` from `last` on have yet to be entered. Those from `rim` on can have neighbours outside."""
-    for n in range(last, len(index)):
-        slots[rows[n]] = n
-    for n in range(rim):
+def _renumber(neighbours: np.ndarray, slots: np.ndarray, rows: np.ndarray, rim: int, index: np.ndarray) -> None:
+    """The `rows` from `rim` on can have neighbours without a slot."""
+    for n in range(len(index)):
         for j in range(index.shape[1]):
             index[n, j] = slots[np.uint32(neighbours[np.uint32(rows[n]), j])]
     for n in range(rim, len(index)):
         inside = n
         for j in range(index.shape[1] - 1, -1, -1):
-            index[n, j] = _slot_of(neighbours[rows[n], j], slots, rows, len(index))
             inside = index[n, j] if index[n, j] >= 0 else inside
         for j in range(index.shape[1]):
             index[n, j] = inside = index[n, j] if index[n, j] >= 0 else inside

@@ -55,7 +55,7 @@ def _either(is_first: bool, a: Vector, b: Vector) -> Vector:
 
 @inlined
 def least_axis(first_row: Vector, others: Vector) -> Vector:
-    """`axes.least_axis` of the covariance with the entries xx, xy, xz and yy, yz, zz."""
+    """The eigenvector of the least eigenvalue of the covariance with the entries xx, xy, xz and yy, yz, zz."""
     (xx, xy, xz), (yy, yz, zz) = first_row, others
     t, damping = f32(1) / (xx + yy + zz + f32(1e-20)), f32(1e-4)
     a, b, c = (xx * t + damping, xy * t, xz * t), (xy * t, yy * t + damping, yz * t), (xz * t, yz * t, zz * t + damping)

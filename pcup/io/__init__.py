@@ -11,7 +11,7 @@ from pcup.cloud import Cloud
 from pcup.io.columns import from_columns, parse_columns
 from pcup.io.crs import with_crs
 from pcup.io.files import FormatError, Size, Target, naming, opened, warn
-from pcup.io.formats import FORMATS, format_of
+from pcup.io.formats import FORMATS, format_of, is_named_as_colmap
 from pcup.runtime.atomic import replacing
 
 __all__ = [
@@ -120,5 +120,5 @@ def can_read(path: str | PathLike[str]) -> bool:
 def output_suffix(path: str | PathLike[str]) -> str:
     """The extension for the upsampled copy of a file: its own, or .ply where pcup only reads the format."""
     suffix = Path(path).suffix
-    is_writable = can_read(path) and FORMATS[suffix.lower()].encodings and Path(path).stem.lower() != "points3d"
+    is_writable = can_read(path) and FORMATS[suffix.lower()].encodings and not is_named_as_colmap(Path(path))
     return suffix if is_writable else ".ply"

@@ -53,8 +53,13 @@ FORMATS = {
 }
 
 
+def is_named_as_colmap(path: Path) -> bool:
+    return path.name.lower() in ("points3d.bin", "points3d.txt")
+
+
 def format_of(path: Path) -> Format:
-    found = _COLMAP if path.name.lower() == "points3d.bin" else FORMATS.get(path.suffix.lower())
+    is_binary_model = is_named_as_colmap(path) and path.suffix.lower() == ".bin"  # the text form tells by its content
+    found = _COLMAP if is_binary_model else FORMATS.get(path.suffix.lower())
     if found is None and path.suffix.lower() in (ROS1, *ROS2):
         raise FormatError("a ROS bag, which holds many clouds; pcup only upsamples one into another bag")
     if found is None:

@@ -39,7 +39,7 @@ def densify(study: Study, quota: int, model: Model, advance: Callable[[int], Non
         new, isolated = returns_on_rays(study, tile.beams, rounded), 0
     else:
         share = share_quota(quota, study.support, study.is_owned, options)
-        new = concatenated(parallel_map(fill, cut_regions(study, share, quota)), tile.cloud)
+        new = concatenated(parallel_map(fill, cut_regions(study, share, quota)))
         isolated = int((study.is_owned & (share == 0)).sum())
     if tile.frame:
         new.xyz = tile.frame.from_metric(new.xyz)

@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcup.geometry.axes import least_axis
 from pcup.geometry.surface import NEIGHBOURS, SPACING_NEIGHBOURS
 from pcup.models.kernels import buffer, raw, use_kernels
 from pcup.models.local import feature_kernels
@@ -29,6 +28,21 @@ class Graph(NamedTuple):
 def rotate(frame: Tensor, vectors: Tensor) -> Tensor:
     """[N, K, 3] world vectors into each row's frame. Elementwise, so that autocast leaves it in float32."""
     return (vectors[:, :, None, :] * frame[:, None]).sum(-1)
+
+
+def least_axis(covariance: Tensor) -> Tensor:
+    """Eigenvector of the smallest eigenvalue of [N, 3, 3] matrices, by power iteration on the adjugate."""
+
+    def unit_trace(matrix: Tensor) -> Tensor:
+        return matrix / (matrix.diagonal(dim1=1, dim2=2).sum(-1)[:, None, None] + 1e-20)
+
+    damped = unit_trace(covariance) + 1e-4 * torch.eye(3, dtype=covariance.dtype, device=covariance.device)
+    power = torch.linalg.cross(damped.roll(-1, 1), damped.roll(1, 1))
+    for _ in range(5):
+        power = unit_trace(power)
+        power = (power[:, :, None] * power[:, None]).sum(-1)  # elementwise, so that autocast leaves it in float32
+    column = power.diagonal(dim1=1, dim2=2).argmax(-1)
+    return F.normalize(power[torch.arange(len(power), device=power.device), column], dim=-1)
 
 
 def fit_frames(points: Tensor, index: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:

@@ -72,5 +72,12 @@ class Candidates:
         """How many new points the region still lacks; negative if it has too many."""
         return region.quota - int(self.owned_by(region)[self.measured :].sum())
 
+    def around(self, rows: Tensor, region: Region, fewest: int) -> Tensor:
+        """Rows of the points that come from the same neighbourhoods as the `rows`; or all, if those are too few."""
+        near = torch.zeros_like(self.is_doubted).index_fill_(0, self.source_rows[rows], True)
+        near[region.surface.neighbours[near]] = True
+        found = take(near, self.source_rows).nonzero()[:, 0]
+        return found if len(found) >= fewest else torch.arange(len(self.points))
+
     def matter_to(self, region: Region) -> Tensor:
-        return take(region.matters(), self.source_rows)
+        return take(region.matters, self.source_rows)

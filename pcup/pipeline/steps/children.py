@@ -76,11 +76,7 @@ def _next_parents(found: Candidates, region: Region, options: Options) -> Tensor
 
 def _around(found: Candidates, is_parent: Tensor, region: Region) -> tuple[Surface, Tensor]:
     """The surface of the points that come from the same neighbourhoods as the parents, and their rows."""
-    near = torch.zeros_like(region.share, dtype=torch.bool).index_fill_(0, found.source_rows[is_parent], True)
-    near[region.surface.neighbours[near]] = True
-    rows = take(near, found.source_rows).nonzero()[:, 0]
-    if len(rows) <= NEIGHBOURS:
-        rows = torch.arange(len(found.points))
+    rows = found.around(is_parent, region, NEIGHBOURS + 1)
     surface, order = Surface.of(take(found.points, rows))
     return surface, take(rows, order)
 

@@ -20,7 +20,7 @@ def propose_on_chords(found: Candidates, region: Region) -> Candidates:
     if region.judgement is None or not is_wanting.any():
         return found
     lack = region.share - found.counts(region) / CHOICE
-    sources = (region.matters() & is_wanting & (lack > 0)).nonzero()[:, 0]
+    sources = (region.matters & is_wanting & (lack > 0)).nonzero()[:, 0]
     if not len(sources):
         return found
     ends = torch.cat([chord_ends(region.surface, sources), take(region.surface.neighbours, sources)[:, OTHERS]], 1)

@@ -20,7 +20,8 @@ MOST_TRUST = 0.7  # that it adds to their log-odds. Lowering them has no limit, 
 def agreed_odds(odds: Tensor, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray, run: slice) -> Tensor:
     """The [L, stations] log-odds of links that run along the [L, 3] `ways` from rising `starts` in a `run` of rows."""
     pooled = torch.empty_like(odds)
-    _pool(odds.contiguous().numpy(), starts, ways, neighbours, run.start, run.stop - 1, pooled.numpy())
+    first = np.searchsorted(starts, np.arange(run.start, run.stop + 1))
+    _pool(odds.contiguous().numpy(), starts, ways, neighbours, run.start, first, pooled.numpy())
     rows, lengths = torch.from_numpy(starts), torch.from_numpy(ways).norm(dim=1)
     prior = _local_prior(rows, pooled)
     beside = torch.empty_like(lengths)
@@ -32,16 +33,24 @@ def agreed_odds(odds: Tensor, starts: np.ndarray, ways: np.ndarray, neighbours: 
 
 @kernel(fastmath=FAST_MATH)
 def _pool(
-    odds: np.ndarray, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray, low: int, high: int, out: np.ndarray
+    odds: np.ndarray,
+    starts: np.ndarray,
+    ways: np.ndarray,
+    neighbours: np.ndarray,
+    low: int,
+    first: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """The mean over each link and the like links beside it. A neighbour without one counts as undecided."""
-    first = np.searchsorted(starts, np.arange(low, high + 2))
+    """The mean over each link and the like links beside it. A neighbour without one counts as undecided.
+
+    `first` has the first link of each row from `low` on.
+    """
     for n in range(len(starts)):
         x, y, z, count = ways[n, 0], ways[n, 1], ways[n, 2], 1
         for station in range(odds.shape[1]):
             out[n, station] = odds[n, station]
         for row in neighbours[starts[n], :BESIDE]:
-            if low <= row <= high:
+            if 0 <= row - low < len(first) - 1:
                 count += 1
                 for m in range(first[row - low], first[row - low + 1]):
                     apart = (ways[m, 0] - x) ** 2 + (ways[m, 1] - y) ** 2 + (ways[m, 2] - z) ** 2

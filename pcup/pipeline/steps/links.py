@@ -22,7 +22,7 @@ CLEARANCE = 0.8  # between a measured point and the candidates, in the distances
 def propose_on_links(found: Candidates, region: Region) -> Candidates:
     if region.judgement is None or not len(region.judgement.links.starts):
         return found
-    surface, sources = region.surface, region.matters().nonzero()[:, 0]
+    surface, sources = region.surface, region.matters.nonzero()[:, 0]
     links, which = region.judgement.links.from_points(take(region.judged_rows, sources))
     if not len(which):
         return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -45,6 +45,7 @@ class Region:
     def is_whole_cloud(self) -> bool:
         return self.owned == len(self.share)
 
+    @cached_property
     def matters(self) -> Tensor:
         """Mask of the region's own sources, and of those just beside it."""
         near = self.is_owned

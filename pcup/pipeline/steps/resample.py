@@ -27,8 +27,8 @@ def resample(found: Candidates, region: Region, options: Options) -> tuple[Tenso
         found = _within_shares(found, region)
     elif found.passes and not region.is_whole_cloud:
         wanting = (found.demand > MIN_DEMAND_FOR_MIDPOINTS) & found.matter_to(region)
-        if wanting.any():
-            found = _with_midpoints(found, wanting.nonzero()[:, 0], Tree(found.points), region, 0)
+        if len(ends := wanting.nonzero()[:, 0]):
+            found = _with_midpoints(found, ends, _tree_around(found, ends, region), region, 0)
     while (short := found.shortfall(region)) > 0:
         found = _filled(found.all_settled(), short, region, options)
     if short < 0:
@@ -62,7 +62,7 @@ def _within_shares(found: Candidates, region: Region) -> Candidates:
 
 
 def _thinned(found: Candidates, count: int, region: Region, options: Options, tree: Tree | None = None) -> Candidates:
-    """Keeps `count` of the region's own unsettled points, by FPS. `tree` holds the settled ones."""
+    """Keeps `count` of the region's own unsettled points, by FPS. `tree` holds the settled ones near them."""
     points, sources = found.points[found.settled :], found.source_rows[found.settled :]
     weights = None if options.is_even else take(region.surface.spacing, sources) ** -2
     if options.wanted_density and options.denoise:  # parts that are denser than that stay so
@@ -101,9 +101,14 @@ def _picked(found: Candidates, picks: Tensor) -> Candidates:
 def _filled(found: Candidates, short: int, region: Region, options: Options) -> Candidates:
     """Adds up to `short` midpoints, spread over the region. A round adds few enough that a line has room."""
     ends = (found.owned_by(region) & (take(region.share, found.source_rows) > 0)).nonzero()[:, 0]
-    count, tree = min(short, max(1, len(ends) // 2)), Tree(found.points)
-    found = _with_midpoints(found, ends[:: max(1, len(ends) // (2 * count + 32))], tree, region, 2 * count)
+    count = min(short, max(1, len(ends) // 2))
+    ends = ends[:: max(1, len(ends) // (2 * count + 32))]
+    found = _with_midpoints(found, ends, tree := _tree_around(found, ends, region), region, 2 * count)
     return _thinned(found, min(count, len(found.points) - found.settled), region, options, tree)
+
+
+def _tree_around(found: Candidates, ends: Tensor, region: Region) -> Tree:
+    return Tree(found.points, found.around(ends, region, MIDPOINT_NEIGHBOURS + 1))
 
 
 def _with_midpoints(found: Candidates, ends: Tensor, tree: Tree, region: Region, fewest: int) -> Candidates:

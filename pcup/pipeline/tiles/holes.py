@@ -16,7 +16,6 @@ from pcup.cloud import Cloud
 from pcup.geometry.neighbours import Tree
 from pcup.geometry.rims import on_rims
 from pcup.geometry.surface import NEIGHBOURS
-from pcup.io.lazy import Lazy, joined
 from pcup.pipeline.executor import Executor
 from pcup.pipeline.options import Options
 from pcup.pipeline.select import Scan
@@ -26,7 +25,7 @@ from pcup.pipeline.steps.rounding import choose_rounding
 from pcup.pipeline.study import build_surface
 from pcup.pipeline.tiles.buckets import Bucket, sort_into_buckets
 from pcup.pipeline.tiles.halo import with_halo
-from pcup.pipeline.tiles.store import Store, columns_of, from_columns
+from pcup.pipeline.tiles.store import Store, concatenated
 
 
 def close_holes(scans: Sequence[Scan], options: Options, executor: Executor, store: Store) -> list[Scan]:
@@ -39,18 +38,12 @@ def close_holes(scans: Sequence[Scan], options: Options, executor: Executor, sto
         if not own:
             return scan
         layers = {
-            is_ground: _joined([layer, *(patches[n] for n in own if buckets[n].is_ground == is_ground)])
+            is_ground: concatenated([layer, *(patches[n] for n in own if buckets[n].is_ground == is_ground)])
             for is_ground, layer in scan.layers.items()
         }
-        return replace(scan, layers=layers, in_holes=_joined([patches[n] for n in own]))
+        return replace(scan, layers=layers, in_holes=concatenated([patches[n] for n in own]))
 
     return list(map(closed, scans))
-
-
-def _joined(clouds: list[Cloud]) -> Cloud:
-    columns = [joined(column) for column in zip(*map(columns_of, clouds), strict=True)]
-    is_lazy = isinstance(clouds[0].xyz, Lazy)
-    return from_columns([column if is_lazy else column[: len(column)] for column in columns], clouds[0])
 
 
 def _band(buckets: list[Bucket], store: Store, number: int) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcup.cloud import Cloud
-from pcup.io.lazy import cloud_of
+from pcup.io.lazy import Lazy, cloud_of, joined
 from pcup.io.spool import gathered, put, stored
 from pcup.runtime.atomic import replacing
 
@@ -69,9 +69,10 @@ def from_columns(columns: list[Any], like: Cloud) -> Cloud:
     return cloud_of(columns[0], dict(zip(like.fields, columns[1:], strict=True)), like.metadata)
 
 
-def concatenated(clouds: Sequence[Cloud], like: Cloud) -> Cloud:
-    """Clouds in memory that have the fields of `like`, end to end."""
-    return from_columns([np.concatenate(column) for column in zip(*map(columns_of, clouds), strict=True)], like)
+def concatenated(clouds: Sequence[Cloud]) -> Cloud:
+    """Clouds with the same fields, end to end. The result is lazy if the first is."""
+    join: Callable[..., Any] = joined if isinstance(clouds[0].xyz, Lazy) else np.concatenate
+    return from_columns([join(column) for column in zip(*map(columns_of, clouds), strict=True)], clouds[0])
 
 
 def row_bytes(cloud: Cloud) -> int:
