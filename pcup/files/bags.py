@@ -42,6 +42,8 @@ def upsample_bag(files: list[File], run: Run, executor: Executor) -> None:
     with naming(file.source), opened_bag(file.source) as bag:
         topic, tally = bag.cloud_topic(run.request.topic), Tally()
         total = max(1, bag.count(topic))
+        if attachments := bag.attachment_count():
+            note(f"{file.source}: its attachments ({attachments:,}) are not carried")
         with _replacing_bag(bag, file.destination, run.request.force) as write:
             for batch, counted in executor.map(partial(_converted, bag, topic, run), _batches(bag, topic)):
                 for message in batch:

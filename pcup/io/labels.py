@@ -23,7 +23,10 @@ def read_labels(path: Path, count: int) -> dict[str, np.ndarray]:
     with opened(path) as source:
         if record is _PANOPTIC:
             with library_errors("a NumPy archive"), np.load(source.file) as archive:
-                data = archive["data"].astype("<u2").tobytes()
+                given = archive["data"]
+                data = (labels := given.astype("<u2")).tobytes()
+            if not np.array_equal(labels, given):
+                raise FormatError("its labels are not all whole numbers from 0 to 65,535, as nuScenes' are")
         else:
             data = source.file.read(count * record.itemsize + 1)
         if len(data) != count * record.itemsize:

@@ -7,6 +7,7 @@ import pytest
 from bags import OUSTER, a_sweep, decoded, read_bag, write_bag, xyz_of
 from click.testing import CliRunner
 from mcap.reader import make_reader
+from mcap.writer import CompressionType, Writer
 from sweeps import intensity, off_yard
 
 import pcup
@@ -121,3 +122,18 @@ def test_refusals_leave_nothing_behind(line, cause):
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert cause in result.stderr
     assert len(list(Path().iterdir())) == 3
+
+
+def test_attachments_are_not_lost_in_silence():
+    write_bag("a.mcap", [a_sweep()], ("/points",))
+    with Path("a.mcap").open("rb") as source, Path("b.mcap").open("wb") as copy:
+        writer = Writer(copy, compression=CompressionType.NONE)
+        writer.start("ros2")
+        writer.add_attachment(0, 0, "calibration.yaml", "text/yaml", b"height: 1.8")
+        schema, channel, message = next(make_reader(source).iter_messages(["/points"]))
+        schema_id = writer.register_schema(schema.name, schema.encoding, schema.data)
+        channel_id = writer.register_channel(channel.topic, channel.message_encoding, schema_id, channel.metadata)
+        writer.add_message(channel_id, message.log_time, message.data, message.publish_time)
+        writer.finish()
+    outcome = run("upsample b.mcap -r 2 -q -o c.mcap")
+    assert outcome.exit_code == 0 and "b.mcap: its attachments (1) are not carried" in outcome.stderr

@@ -11,6 +11,7 @@ from sweeps import sweep
 
 import pcup
 from pcup.cli import main
+from pcup.io.labels import read_labels
 
 ROAD, BUILDING = 40, 50 + (7 << 16)  # with an instance
 
@@ -169,3 +170,9 @@ def test_from_python_a_bad_file_is_raised_after_the_others_are_done():
     assert tree("out") == ["b.ply"]
     with pytest.raises(pcup.PcupError, match="no option 'spacng'"):
         pcup.upsample_files("in", "out", spacng=1)
+
+
+def test_panoptic_labels_that_would_wrap_around_are_refused():
+    np.savez_compressed("a.npz", data=[17_001, 70_001])
+    with pytest.raises(pcup.PcupError, match=r"a\.npz: its labels are not all whole numbers"):
+        read_labels(Path("a.npz"), 2)

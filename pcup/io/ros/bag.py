@@ -41,6 +41,12 @@ class Bag:
     def count(self, topic: str) -> int:
         return sum(entry.msgcount for entry in self.reader.connections if entry.topic == topic)
 
+    def attachment_count(self) -> int:
+        """Files within an MCAP bag, such as a calibration, which the library can neither read nor write."""
+        storage = getattr(self.reader, "storage", None)
+        parts = [getattr(part, "statistics", None) for part in getattr(storage, "storages", [storage])]
+        return sum(statistics.attachement_count for statistics in parts if statistics)
+
     def messages(self) -> Iterator[Message]:
         with library_errors("a bag"):
             yield from map(Message._make, self.reader.messages())

@@ -16,6 +16,7 @@ from pcup.models.kernels import buffer, raw, use_kernels
 from pcup.models.local import feature_kernels
 from pcup.models.local.feature_kernels import CHILD_EDGE_FEATURES, EDGE_FEATURES, FAMILIES, LANES, TINY
 from pcup.models.network import RATIO_PER_PASS
+from pcup.runtime.buffers import empty_array
 
 
 class Graph(NamedTuple):
@@ -105,7 +106,7 @@ def first_four(edges: Tensor) -> Tensor:
 def place_children(points: Tensor, graph: Graph, offsets: Tensor) -> Tensor:
     """[N, 4, 3] offsets in each point's frame -> world positions, in the coordinates' type."""
     if use_kernels(points, offsets):
-        children = torch.empty(len(points), RATIO_PER_PASS, 3, dtype=torch.double)
+        children = torch.from_numpy(empty_array((len(points), RATIO_PER_PASS, 3), np.float64))
         feature_kernels.place_children(*_arrays(points.double(), _scale(graph), graph.frame, offsets, children))
         return children.to(points.dtype)
     return points[:, None] + graph.scale[:, None] * rotate(graph.frame.mT, offsets)
