@@ -39,8 +39,14 @@ def refuse_earlier_run(folder: Path) -> None:
 
 def save_best(folder: Path, network: Network, recipe: Recipe, record: Record) -> None:
     """Made to be passed on, so it names no folder of its maker's."""
-    settings = dataclasses.asdict(recipe) | {"model": Path(recipe.model).name}
-    save_model(folder / BEST, network, settings, earlier=record.earlier, step=record.step, validation=record.best)
+    *earlier, settings = map(_without_folders, [*record.earlier, dataclasses.asdict(recipe)])
+    save_model(folder / BEST, network, settings, earlier=earlier, step=record.step, validation=record.best)
+
+
+def _without_folders(recipe: Any) -> Any:
+    if not isinstance(recipe, dict):  # the starting weights came without one
+        return recipe
+    return recipe | {key: Path(str(recipe[key])).name for key in ("model", "teacher") if recipe.get(key)}
 
 
 def save_last(folder: Path, network: Network, recipe: Recipe, record: Record, state: Mapping[str, Tensor]) -> None:

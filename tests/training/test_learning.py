@@ -89,3 +89,14 @@ class Tiny(BallNetwork):
 def test_a_network_of_ones_own(meshes, tmp_path, small):
     assert learned(meshes, tmp_path, small, arch="tiny", network={"width": 48}) < 0.9
     assert pcup.upsample(torch.rand(300, 3), 4, model=tmp_path / "best.safetensors").shape == (1200, 3)
+
+
+def test_the_best_weights_name_no_folder_of_their_maker(meshes, tmp_path, small):
+    (private := tmp_path / "private").mkdir()
+    pcup.train(meshes, private / "first", steps=1, **small | {"network": {"width": 32, "blocks": 1}})
+    start = str(private / "first/last.safetensors")
+    settings = small | {"from_scratch": False, "model": start, "teacher": start, "loss": {"teacher": 1}}
+    pcup.train(meshes, private / "second", steps=1, **settings)
+    pcup.train(meshes, tmp_path / "third", steps=1, **settings | {"model": str(private / "second/last.safetensors")})
+    stored = (tmp_path / "third/best.safetensors").read_bytes()
+    assert b"last.safetensors" in stored and b"private" not in stored
