@@ -19,7 +19,7 @@ SHORTEST, SHORTEST_FROM_LINE = 1.0, 0.75  # in spacings. The network's children 
 EMPTY = 0.8  # no point lies within this share of a link's length of both its ends
 APART = 0.35  # cosine of the least angle between two links of like length
 LED = 3  # nearest points among which a leader is sought
-CLOSE = 0.3  # of a leader's shortest link: how far its followers may be from it
+CLOSE = 0.2  # of a leader's shortest link: how far its followers may be from it
 PARALLEL = 0.15  # of a link's length: how far a follower's may end from where a parallel one would
 ALONG = 8  # nearest points of a leader's end, among which a follower's is sought
 
@@ -162,10 +162,12 @@ def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarr
     seen, far = np.empty((5, SEEN), f32), np.empty((3, SEEN), f32)  # rows 3 and 4: squared length, and the same if open
     rows = np.empty(2 * SEEN, np.int32)
     for n in range(len(frames)):
-        i, leaders[n] = first + n, _choose_leader(pyramid, n, first, ends, leaders)
-        if leaders[n] != n:
-            continue
+        i = first + n
         is_in_line = _is_in_line(pyramid, i, frames[n])
+        if is_in_line:  # a sheet's links cross holes, where one slip of the judge must not be repeated
+            leaders[n] = _choose_leader(pyramid, n, first, ends, leaders)
+            if leaders[n] != n:
+                continue
         if not (is_in_line or _has_empty_quadrant(pyramid, i, frames[n])):
             continue
         shortest = SHORTEST_FROM_LINE if is_in_line else SHORTEST
