@@ -39,6 +39,13 @@ def test_edge_pool_and_its_gradients(points, k, channels):
         torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
 
 
+def test_edge_pool_takes_weights_in_bfloat16():
+    torch.manual_seed(0)
+    edges, weight, bias = (torch.randn(shape).bfloat16() for shape in ((5, 4, 16), (16, 16), (16,)))
+    most, _ = edge_pool(edges, weight.requires_grad_(), bias)
+    torch.testing.assert_close(most, torch.nn.functional.linear(edges, weight, bias).relu().amax(1))
+
+
 @given(st.integers(1, 40), st.sampled_from([16, 24, 48]))
 def test_the_norm_and_its_gradient(points, channels):
     torch.manual_seed(points)

@@ -43,7 +43,7 @@ def edge_max(nodes: Tensor, index: Tensor, edges: Tensor, weight: Tensor) -> Ten
 
 def edge_pool(edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """The maximum and the sum over j of relu(weight @ edges_ij + bias), each [N, C]."""
-    if backward.applies(weight, len(weight)) and not edges.requires_grad:
+    if backward.applies(weight, len(weight)) and weight.dtype == torch.float and not edges.requires_grad:
         return _EdgePool.apply(edges.float(), weight, bias)
     if not _fits(bias, edges, weight):
         hidden = F.relu(F.linear(edges, weight, bias))
@@ -58,14 +58,14 @@ class _EdgePool(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, edges: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        most, total = torch.empty(len(edges), len(weight)), torch.empty(len(edges), len(weight))
+        most, total = weight.new_empty(len(edges), len(weight)), weight.new_empty(len(edges), len(weight))
         ctx.arrays = raw(bias), *_edge_arrays(edges, weight), raw(most)
         _edge_pool(*ctx.arrays, raw(total))
         return most, total
 
     @staticmethod
     def backward(ctx: Any, most: Tensor, total: Tensor) -> tuple[Tensor | None, ...]:
-        sums = torch.empty(len(ctx.arrays[2]) + 1, most.shape[1])
+        sums = most.new_empty(len(ctx.arrays[2]) + 1, most.shape[1])
         _credit_pool(*ctx.arrays, raw(most.contiguous()), raw(total.contiguous()), raw(sums))
         return None, sums[:-1].T, sums[-1]
 
