@@ -91,7 +91,7 @@ def upsample(
 
 def upsample_cloud(cloud: Cloud, model: Model, options: Options, progress: pipeline.Progress | None = None) -> Cloud:
     """On a thread of pcup's own."""
-    store = Store(spare=available_memory() // 8)
+    store = Store(spare=available_memory() // 8 if options.is_even else 0)
     scan = select_rows(cloud, options, store)
     (dense,) = pipeline.upsample([scan], model, options, Threads(), store, partial(_check_memory, scan.valid), progress)
     return dense.organised()

@@ -68,7 +68,7 @@ def upsample_in_memory(request: Request, model: Model, watcher: Run | None, file
         if watcher and request.options.wanted_density:
             watcher.listener.planned(str(file.source), count)
 
-    store = Store(spare=budget.spare_memory(request, file, team_size()))
+    store = Store(spare=budget.spare_memory(request, file, team_size()) if request.options.is_even else 0)
     scan, progress = read_scan(request, store, file), watcher.progress if watcher else None
     (dense,) = upsample([scan], model, request.options, Threads(), store, approve, progress)
     for source, destination in file.labels:  # first, so that a sweep that is there has its labels

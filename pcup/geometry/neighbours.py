@@ -10,10 +10,8 @@ class Tree:
     """A search structure over [N, 3] points, or some `rows` of them. In `order`, the rows of near points are near."""
 
     def __init__(self, points: Tensor, rows: Tensor | None = None):
-        self.points, self._tree = (
-            points,
-            kdtree.build((points if rows is None else points.index_select(0, rows)).numpy()),
-        )
+        held = points if rows is None else points.index_select(0, rows)
+        self.points, self._tree = points, kdtree.build(held.numpy())
         self.order = torch.from_numpy(self._tree.order) if rows is None else rows[self._tree.order]
 
     def nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
