@@ -11,6 +11,7 @@ from pcup.models.grouping import farthest_rows, nearest_rows, squared_distances,
 
 HEIGHT_FACTOR = 9.0  # height above a surface point counts tenfold in finding the foot of a new point
 WIDEST = 3.0  # squared output spacings, beyond which no child could close a gap
+BETWEEN_SAMPLES = 0.35  # output spacings from the nearest surface point, within which nine in ten places on it are
 FEET = 4  # nearest surface points among which the CPU seeks that foot
 REPULSION_RADIUS, REPULSION_NEIGHBOURS = 0.07, 4
 DISK_SHARES = (0.004, 0.006, 0.008, 0.010, 0.012)
@@ -48,13 +49,21 @@ def from_surface(dense: Tensor, surface: Tensor) -> tuple[Tensor, Tensor]:
     return delta.square().sum(-1), (delta * foot[..., 3:]).sum(-1)
 
 
-def surface_loss(dense: Tensor, surface: Tensor, height_weight: float, wide_weight: float = 0.0) -> Tensor:
+def surface_loss(
+    dense: Tensor,
+    surface: Tensor,
+    height_weight: float | Tensor,
+    wide_weight: float = 0.0,
+    overshoot_weight: float = 0.0,
+) -> Tensor:
     """Cover the surface evenly, and stay on it. The factors 2 and 4 turn input spacings into output spacings."""
     gap = 4 * squares_to(surface[:, : surface.shape[1] // 2, :3], dense).log1p()  # a missed face must not dominate
     stray, height = from_surface(2 * dense, torch.cat([2 * surface[..., :3], surface[..., 3:]], -1))
     worst = sum((part.topk(k, sorted=False).values + 1e-12).sqrt().mean() for part, k in ((gap, 8), (stray, 4)))
     uncovered = gap.mean() + wide_weight * gap.clamp_max(WIDEST).square().mean()
-    return uncovered + 0.7 * stray.mean() + height_weight * (height.square() + 1e-5).sqrt().mean() + 0.02 * worst
+    overshoot = (stray - height.square()).clamp_min(BETWEEN_SAMPLES**2).sqrt() - BETWEEN_SAMPLES
+    off = height_weight * (height.square() + 1e-5).sqrt() + overshoot_weight * overshoot
+    return uncovered + (0.7 * stray + off).mean() + 0.02 * worst
 
 
 def chamfer(dense: Tensor, target: Tensor, cutoff: float = 0.0) -> Tensor:

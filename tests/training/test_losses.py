@@ -76,6 +76,13 @@ def test_wide_gaps_cost_more_up_to_a_limit(lift, added):
     assert strict - plain == pytest.approx(0.5 * added, rel=1e-3)
 
 
+@pytest.mark.parametrize(("shift", "past"), [([0.1, 0, 0], 0), ([0, 0, 0.4], 0), ([0.3, 0, 0.2], 0.6 - 0.35)])
+def test_only_a_step_along_the_surface_and_off_its_samples_is_an_overshoot(shift, past):
+    dense, surface = batch(np.add(20 * grid(12), shift)), flat(20 * grid(12))
+    plain, strict = (losses.surface_loss(dense, surface, 1, overshoot_weight=weight) for weight in (0, 2))
+    assert strict - plain == pytest.approx(2 * past, abs=1e-4)
+
+
 def test_the_gpu_code_finds_the_same_points(as_on_a_gpu):
     sphere = on_sphere(2000)
     points, queries = batch(sphere), batch(on_sphere(300) * 1.002)

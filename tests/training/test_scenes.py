@@ -8,7 +8,7 @@ import trimesh
 from confidence import mesh_picker
 from safetensors.torch import load_file
 from scipy.spatial import KDTree
-from shapes import sphere
+from shapes import grid, sphere
 
 import pcup
 from pcup.models.bundled import find_checkpoint
@@ -18,7 +18,7 @@ from pcup.training.recipe import read_config
 from pcup.training.scenes import sensors
 from pcup.training.scenes.patches import scene_patches
 from pcup.training.scenes.places import random_place
-from pcup.training.scenes.scene import BOX_CORNERS, BOX_TRIANGLES, Part, Scene
+from pcup.training.scenes.scene import BOX_CORNERS, BOX_TRIANGLES, Part, Scan, Scene
 from pcup.training.start import new_start
 
 TINY = {"arch": "judge", "steps": 30, "batch_size": 1, "pool_size": 1, "validation_patches": 1, "validations": 1}
@@ -79,6 +79,18 @@ def test_patches_of_scenes_lie_on_their_true_surface():
         heights = ((patch.given - patch.surface[rows, :3]) * patch.surface[rows, 3:]).sum(1).abs()
         assert np.median(gaps) < 0.7 and heights.median() < 0.5
         assert 0.2 < np.median(KDTree(patch.given).query(patch.given, 17)[0][:, 1:].mean(1)) < 1.6
+
+
+def test_a_patch_s_true_surface_ends_where_its_scan_does(monkeypatch):
+    """Here the ground goes on, outside the square that was scanned."""
+    ground = Scene.of([Part(BOX_CORNERS * [100, 100, 0], BOX_TRIANGLES)])
+    points = grid(16, 16) - [7.5, 7.5, 0]
+    scan = Scan(ground, points, np.zeros(256, int), np.zeros(256), np.tile([0, 0, 30.0], (256, 1)))
+    for name, made in {"random_place": ground, "depth_frame": scan, "random_laser_scan": scan}.items():
+        monkeypatch.setattr(f"pcup.training.scenes.patches.{name}", lambda *_, made=made: made)
+    for patch in islice(scene_patches(128, np.random.default_rng(0), None), 8):
+        sides = [(sign * patch.surface[:, :2]).amax(0) - (sign * patch.given[:, :2]).amax(0) for sign in (1, -1)]
+        assert torch.cat(sides).min() < 1e-3  # the side at the scan's border
 
 
 def test_a_network_trains_on_scenes(meshes, tmp_path, small):

@@ -18,7 +18,8 @@ from pcup.training.scenes.sensors import depth_frame
 SCANS_A_PLACE, PATCHES_A_SCAN = 4, 8
 DEPTH_FRAMES = 0.25  # share of the scans
 RAYS = 10  # for each input point
-SCATTER, REACH = 0.4, 0.9  # in a point's spacings: of the rays' aims around it, and of the hits that count
+AROUND = 12  # nearest points, between which a point's rays are aimed
+REACH = 0.9  # in a point's spacings, of the hits that count
 WIDEST = 2.5  # times the spacing at a patch's centre. Points with more are strays, which the judge gives no children
 # In a patch's pitches. Beyond these, its loss would drown that of all others:
 NOISIEST, FARTHEST = 0.6, 2.5  # the deviation of its noise, and any input point's distance from the true surface
@@ -40,7 +41,8 @@ def scene_patches(size: int, random: np.random.Generator, pick_mesh: Callable[[]
             pitch = np.quantile(spacing[rows], 0.8) / NEIGHBOUR_DISTANCE
             if scan.noise[rows].mean() > NOISIEST * pitch:
                 continue
-            truth = torch.from_numpy(_true_surface(scan.select(rows), spacing[rows], centre, random))
+            around = scan.points[surface.neighbours.numpy()[rows, :AROUND]]
+            truth = torch.from_numpy(_true_surface(scan.select(rows), around, spacing[rows], centre, random))
             truth[:, :3] /= pitch
             measured = torch.from_numpy((scan.points[rows] - centre) / pitch)
             has_target = len(truth) >= RATIO_PER_PASS * size
@@ -48,12 +50,18 @@ def scene_patches(size: int, random: np.random.Generator, pick_mesh: Callable[[]
                 yield Patch(truth.float(), measured.float(), is_scanned=True)
 
 
-def _true_surface(patch: Scan, spacing: np.ndarray, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """[M, 6] positions relative to the centre, and normals, in random order."""
+def _true_surface(
+    patch: Scan, around: np.ndarray, spacing: np.ndarray, centre: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """[M, 6] positions relative to the centre, and normals, in random order.
+
+    No ray passes outside the measured points, or the network would learn to grow past borders and to widen wires.
+    """
     assert patch.origins is not None
     rows = random.integers(len(spacing), size=RAYS * len(spacing))
     points, origins, spacing = patch.points[rows], patch.origins[rows], spacing[rows]
-    directions = unit(points + SCATTER * spacing[:, None] * random.normal(size=points.shape) - origins)
+    others = around[rows[:, None], random.integers(AROUND, size=(len(rows), 2))] - points[:, None]
+    directions = unit(points + (random.dirichlet([1, 1, 1], len(rows))[:, :2, None] * others).sum(1) - origins)
     ranges, faces = patch.scene.cast(origins, directions)
     hits = origins + np.minimum(ranges, 1e6)[:, None] * directions
     is_near = np.linalg.norm(hits - points, axis=1) < REACH * spacing + 2 * patch.noise[rows]
