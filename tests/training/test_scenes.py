@@ -82,15 +82,14 @@ def test_patches_of_scenes_lie_on_their_true_surface():
 
 
 def test_a_patch_s_true_surface_ends_where_its_scan_does(monkeypatch):
-    """Here the ground goes on, outside the square that was scanned."""
+    """Here the ground goes on, outside the strip that was scanned."""
     ground = Scene.of([Part(BOX_CORNERS * [100, 100, 0], BOX_TRIANGLES)])
-    points = grid(16, 16) - [7.5, 7.5, 0]
+    points = grid(32, 8) - [15.5, 3.5, 0]
     scan = Scan(ground, points, np.zeros(256, int), np.zeros(256), np.tile([0, 0, 30.0], (256, 1)))
     for name, made in {"random_place": ground, "depth_frame": scan, "random_laser_scan": scan}.items():
         monkeypatch.setattr(f"pcup.training.scenes.patches.{name}", lambda *_, made=made: made)
     for patch in islice(scene_patches(128, np.random.default_rng(0), None), 8):
-        sides = [(sign * patch.surface[:, :2]).amax(0) - (sign * patch.given[:, :2]).amax(0) for sign in (1, -1)]
-        assert torch.cat(sides).min() < 1e-3  # the side at the scan's border
+        assert np.ptp(patch.surface[:, 1].numpy()) == pytest.approx(np.ptp(patch.given[:, 1].numpy()), rel=0.01)
 
 
 def test_a_network_trains_on_scenes(meshes, tmp_path, small):

@@ -18,8 +18,8 @@ from pcup.training.scenes.sensors import depth_frame
 SCANS_A_PLACE, PATCHES_A_SCAN = 4, 8
 DEPTH_FRAMES = 0.25  # share of the scans
 RAYS = 10  # for each input point
-AROUND = 12  # nearest points, between which a point's rays are aimed
-REACH = 0.9  # in a point's spacings, of the hits that count
+SCATTER, REACH = 0.4, 0.9  # in a point's spacings: of the rays' aims around it, and of the hits that count
+CHORDS = 4  # nearest points, towards which a ray is aimed if it would pass outside the scan
 WIDEST = 2.5  # times the spacing at a patch's centre. Points with more are strays, which the judge gives no children
 # In a patch's pitches. Beyond these, its loss would drown that of all others:
 NOISIEST, FARTHEST = 0.6, 2.5  # the deviation of its noise, and any input point's distance from the true surface
@@ -41,7 +41,7 @@ def scene_patches(size: int, random: np.random.Generator, pick_mesh: Callable[[]
             pitch = np.quantile(spacing[rows], 0.8) / NEIGHBOUR_DISTANCE
             if scan.noise[rows].mean() > NOISIEST * pitch:
                 continue
-            around = scan.points[surface.neighbours.numpy()[rows, :AROUND]]
+            around = scan.points[surface.neighbours.numpy()[rows]]
             truth = torch.from_numpy(_true_surface(scan.select(rows), around, spacing[rows], centre, random))
             truth[:, :3] /= pitch
             measured = torch.from_numpy((scan.points[rows] - centre) / pitch)
@@ -53,18 +53,27 @@ def scene_patches(size: int, random: np.random.Generator, pick_mesh: Callable[[]
 def _true_surface(
     patch: Scan, around: np.ndarray, spacing: np.ndarray, centre: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """[M, 6] positions relative to the centre, and normals, in random order.
-
-    No ray passes outside the measured points, or the network would learn to grow past borders and to widen wires.
-    """
+    """[M, 6] positions relative to the centre, and normals, in random order."""
     assert patch.origins is not None
     rows = random.integers(len(spacing), size=RAYS * len(spacing))
     points, origins, spacing = patch.points[rows], patch.origins[rows], spacing[rows]
-    others = around[rows[:, None], random.integers(AROUND, size=(len(rows), 2))] - points[:, None]
-    directions = unit(points + (random.dirichlet([1, 1, 1], len(rows))[:, :2, None] * others).sum(1) - origins)
+    directions = _rays_among(points - origins, around[rows] - origins[:, None], spacing, random)
     ranges, faces = patch.scene.cast(origins, directions)
     hits = origins + np.minimum(ranges, 1e6)[:, None] * directions
     is_near = np.linalg.norm(hits - points, axis=1) < REACH * spacing + 2 * patch.noise[rows]
     is_inside = np.linalg.norm(hits - centre, axis=1) < np.linalg.norm(patch.points - centre, axis=1).max()
     counts = is_near & is_inside & (patch.scene.loss[faces] < 1)
     return np.c_[hits[counts] - centre, patch.scene.normals(faces[counts])]
+
+
+def _rays_among(own: np.ndarray, around: np.ndarray, spacing: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Unit rays that pass near [M, 3] points, which have the [M, K, 3] neighbours. Both are relative to the sensor.
+
+    No ray passes outside the neighbours, or the network would learn to grow past borders and to widen wires.
+    """
+    rays = unit(own + SCATTER * spacing[:, None] * random.normal(size=own.shape))
+    across = unit(np.cross(rays, random.normal(size=rays.shape)))
+    bearings = np.sort(np.arctan2(*np.einsum("mkc,amc->amk", around, np.stack([across, np.cross(rays, across)]))))
+    is_surrounded = np.diff(bearings, append=bearings[:, :1] + 2 * np.pi).max(1) < np.pi
+    chords = around[np.arange(len(own)), random.integers(CHORDS, size=len(own))] - own
+    return np.where(is_surrounded[:, None], rays, unit(own + chords * random.uniform(0, 0.5, (len(own), 1))))
