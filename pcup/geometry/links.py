@@ -101,7 +101,7 @@ def _squared_up(pyramid: Pyramid, i: int, c: int, seen: np.ndarray, rows: np.nda
 
 
 @inlined
-def _square_to(points: np.ndarray, j: int, x: float, y: float, z: float) -> float:
+def square_to(points: np.ndarray, j: int, x: float, y: float, z: float) -> float:
     dx, dy, dz = points[j, 0] - x, points[j, 1] - y, points[j, 2] - z
     return dx * dx + dy * dy + dz * dz
 
@@ -115,14 +115,14 @@ def _follow(pyramid: Pyramid, i: int, leader: int, theirs: np.ndarray, ends: np.
         ends[slot] = end = theirs[slot]
         if end < 0:
             continue
-        square = _square_to(points, end, points[leader, 0], points[leader, 1], points[leader, 2])
+        square = square_to(points, end, points[leader, 0], points[leader, 1], points[leader, 2])
         least = dx * dx + dy * dy + dz * dz
         if least > CLOSE**2 * square:
             return False
         x, y, z = points[end, 0] + dx, points[end, 1] + dy, points[end, 2] + dz
         for j in range(ALONG):
             row = pyramid.neighbours[end, j]
-            miss = _square_to(points, row, x, y, z)
+            miss = square_to(points, row, x, y, z)
             ends[slot], least = row if miss < least else ends[slot], min(miss, least)
         if least > PARALLEL**2 * square:
             return False

@@ -9,6 +9,7 @@ import torch
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.lines import chord_ends, steps_along
+from pcup.geometry.links import square_to
 from pcup.geometry.surface import take
 from pcup.models.judge.network import STATIONS
 from pcup.pipeline.steps.candidates import Candidates
@@ -88,5 +89,4 @@ def _height_at(heights: np.ndarray, k: int, along: float) -> tuple[float, int]:
 
 @inlined
 def _distance(points: np.ndarray, i: int, j: int) -> float:
-    x, y, z = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
-    return np.sqrt(x * x + y * y + z * z)
+    return np.sqrt(square_to(points, j, points[i, 0], points[i, 1], points[i, 2]))
