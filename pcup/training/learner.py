@@ -24,7 +24,7 @@ class Learner(ABC):
     def __init__(self, network: Network, recipe: Recipe, device: torch.device):
         self.network, self.device, self.recipe = network.to(device).train(), device, recipe
         self.bfloat16 = native_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
-        self.rate = torch.zeros((), device=device)
+        self.rate = torch.zeros((), dtype=torch.float, device=device)
         self.dtype = torch.bfloat16 if self.bfloat16 else torch.float32
         self.weights: list[Tensor] = list(network.parameters())
         self.optimisers = make_optimisers(recipe.optimiser, self.weights, self.rate, self.dtype)

@@ -33,7 +33,7 @@ class Objective(nn.Module):
     def __init__(self, network: Network, loss: Loss, teacher: Network | None = None):
         super().__init__()
         self.network, self.loss, self.teacher = network, loss, teacher
-        self.discriminator = Discriminator() if loss.adversarial else None
+        self.discriminator = Discriminator().float() if loss.adversarial else None
         self.stages = network.stages if isinstance(network, BallNetwork) else 1
 
     def forward(self, batch: Batch, stage: int, bfloat16: bool) -> tuple[dict[str, Tensor], Tensor]:

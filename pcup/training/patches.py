@@ -145,7 +145,7 @@ Shape = Mesh | Scan | Stored
 def wire_patch(size: int, density: int, random: Random) -> Patch:
     """Four thin curved wires, so that a lone line of points stays a line."""
     steps = size * density // 4
-    phase = 6 * torch.linspace(0, 1, steps)[:, None] + random.uniform(0, 6, 4, 1, 3)
+    phase = 6 * torch.linspace(0, 1, steps, dtype=torch.float)[:, None] + random.uniform(0, 6, 4, 1, 3)
     bend = random.log_uniform(0.02, 2, 4, 1, 1) * phase.sin()
     tangent = F.normalize(F.normalize(random.normal(4, 1, 3), dim=-1) + bend, dim=-1)
     axis = tangent.cumsum(1) * 0.6 / density

@@ -14,7 +14,7 @@ class Random:
         self.generator = torch.Generator(device).manual_seed(int(self.numpy.integers(1 << 63)))
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return torch.empty(shape, device=self.device).uniform_(low, high, generator=self.generator)
+        return torch.empty(shape, dtype=torch.float, device=self.device).uniform_(low, high, generator=self.generator)
 
     def log_uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return self.uniform(math.log(low), math.log(high), *shape).exp()
@@ -23,7 +23,7 @@ class Random:
         return self.uniform(0, 1, *shape) < probability
 
     def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator, device=self.device)
+        return torch.randn(shape, dtype=torch.float, generator=self.generator, device=self.device)
 
     def order(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self.generator, device=self.device)

@@ -53,7 +53,7 @@ def scan(patches: Pool, recipe: Recipe, random: Random, with_target: bool) -> Ba
     sight = F.normalize(take(normals, chosen) + 0.5 * random.normal(batch, 1, 3), dim=-1)
     noise = torch.where(random.chance(settings.ranging, batch, 1, 1), noise[..., :1] * sight, noise)
     outlier = random.chance(settings.outliers, batch, 1, 1) & random.chance(OUTLIER_SHARE, batch, size, 1)
-    sparse = sparse + sigma * noise * torch.where(outlier, OUTLIER_FACTOR, 1.0)
+    sparse = sparse + sigma * noise * torch.where(outlier, OUTLIER_FACTOR, 1.0).float()
     sparse = torch.where(patches.is_scanned[:, None, None], given, sparse)
 
     target = points[:, :0]

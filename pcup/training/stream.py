@@ -22,9 +22,9 @@ def cut_pool(data: Dataset, shapes: list[Shape], patches: int, key: tuple[int, .
     size, settings, odds = data.recipe.patch_size, data.recipe.scanner, data.odds(shapes)
     width, of_shapes = data.density * size, patches - round(settings.scenes * patches)
     pool = Pool(
-        torch.empty(patches, width, 6),
+        torch.empty(patches, width, 6, dtype=torch.float),
         torch.empty(patches, dtype=torch.long),
-        torch.full((patches, size, 3), torch.nan),
+        torch.full((patches, size, 3), torch.nan, dtype=torch.float),
         torch.zeros(patches, dtype=torch.bool),
     )
 

@@ -35,7 +35,7 @@ class Trainer(Learner):
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(recipe.seed)
             self.objective = Objective(network, recipe.loss, self._teacher()).to(device).train()
-        self.rival_rate = torch.zeros((), device=device)
+        self.rival_rate = torch.zeros_like(self.rate)
         if self.objective.discriminator is not None:
             self.rivals = list(self.objective.discriminator.parameters())
             self.optimisers["discriminator"] = make_optimisers("adam", self.rivals, self.rival_rate, self.dtype)["adam"]

@@ -214,3 +214,15 @@ def test_bad_options_get_one_line(command, tmp_path, arguments, cause):
 def test_upsampling_never_imports_training():
     code = "import sys, numpy, pcup; pcup.upsample(numpy.random.rand(50, 3)); print(*sys.modules)"
     assert "pcup.training" not in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@pytest.mark.parametrize("arch", ["pugcn", "pugcn-paper"])
+def test_a_caller_s_default_of_float64_changes_nothing(meshes, tmp_path, small, arch):
+    settings = small | {"arch": arch, "steps": 2}
+    expected = pcup.train(meshes, tmp_path / "a", **settings).latest
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = pcup.train(meshes, tmp_path / "b", **settings).latest
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert found == pytest.approx(expected, rel=1e-3)

@@ -62,10 +62,14 @@ def _floats(tensor: Tensor) -> np.ndarray:
     return tensor.detach().float().contiguous().numpy()
 
 
+def _zeros(shape: tuple[int, ...]) -> Tensor:
+    return torch.zeros(shape, dtype=torch.float)
+
+
 class _NeighbourMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, index: Tensor, edges: Tensor | None, weight: Tensor | None) -> Tensor:
-        most, winner = torch.empty(2, len(index), values.shape[1])
+        most, winner = torch.empty(2, len(index), values.shape[1], dtype=torch.float)
         ctx.index, ctx.winner, ctx.shape = index.int().contiguous().numpy(), winner.numpy(), values.shape
         ctx.edges = ctx.weight = ctx.features = columns = None
         if edges is not None and weight is not None:
@@ -76,13 +80,13 @@ class _NeighbourMax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        incoming, for_values, for_edges, for_weight = _floats(gradient), torch.zeros(ctx.shape), None, None
+        incoming, for_values, for_edges, for_weight = _floats(gradient), _zeros(ctx.shape), None, None
         _credit_values(incoming, ctx.winner, ctx.index, for_values.numpy())
         if ctx.needs_input_grad[2]:
-            for_edges = torch.zeros(ctx.edges.shape)
+            for_edges = _zeros(ctx.edges.shape)
             _credit_edges(incoming, ctx.winner, ctx.weight, ctx.features, for_edges.numpy())
         if ctx.needs_input_grad[3]:
-            for_weight = torch.zeros(ctx.weight.shape)
+            for_weight = _zeros(ctx.weight.shape)
             _credit_weight(incoming, ctx.winner, ctx.edges, ctx.features, for_weight.numpy())
         return for_values, None, for_edges, for_weight
 
@@ -96,7 +100,7 @@ class _ChildEdges(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        for_children = torch.zeros(len(gradient), 3)
+        for_children = _zeros((len(gradient), 3))
         _credit_children(_floats(gradient), *ctx.arrays, for_children.numpy())
         return for_children.view(-1, RATIO_PER_PASS, 3), None, None
 
