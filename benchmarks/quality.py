@@ -8,6 +8,7 @@ python benchmarks/quality.py meshes/ --study meshing
 import functools
 import zlib
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -176,7 +177,7 @@ def run(shapes: list[Shape], models: list[str], studies: list[str], with_cgal: b
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Fixed points to use where they exist, as poisson_2048/NAME.xyz, random_2048/, noise1_2048/, gt_8192/ ...",
 )
-@click.option("--cgal/--no-cgal", "with_cgal", default=True, help="The CGAL baseline needs the `benchmark` extra.")
+@click.option("--cgal/--no-cgal", "with_cgal", default=bool(find_spec("CGAL")), help="It needs the `benchmark` extra.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 def main(meshes: Path, models: list[str], studies: list[str], samples: Path | None, with_cgal: bool, seed: int) -> None:
     try:

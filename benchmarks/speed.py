@@ -14,6 +14,7 @@ import threading
 import time
 from collections import Counter
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -241,7 +242,9 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (sizes, floors, variants, features, folders, command, files, cgal)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "mps"])
-    parser.add_argument("--only", nargs="+", default=list(parts), choices=list(parts))
+    parser.add_argument(
+        "--only", nargs="+", default=[p for p in parts if p != "cgal" or find_spec("CGAL")], choices=list(parts)
+    )
     parser.add_argument("--sizes", nargs="+", type=int, default=[2048, 100_000, MILLION, 10 * MILLION])
     parser.add_argument("--case", help=argparse.SUPPRESS)
     args = parser.parse_args()

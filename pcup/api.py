@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -25,10 +25,8 @@ from pcup.pipeline.tiles.store import Store, row_bytes
 from pcup.runtime.memory import available_memory, total_memory
 from pcup.runtime.threads import run_on_threads
 
-Points = TypeVar("Points", Cloud, np.ndarray, Tensor)
 
-
-def upsample(
+def upsample[Points: (Cloud, np.ndarray, Tensor)](
     cloud: Points,
     ratio: float | None = None,
     *,

@@ -41,7 +41,7 @@ class Cloud:
     def __repr__(self) -> str:
         return f"Cloud({len(self):,} points, fields={list(self.fields)})"
 
-    def select(self, rows: np.ndarray | slice) -> "Cloud":
+    def select(self, rows: np.ndarray | slice) -> Cloud:
         """The points that an index array, a mask or a slice picks, with their fields."""
         return Cloud(self.xyz[rows], {name: values[rows] for name, values in self.fields.items()}, dict(self.metadata))
 

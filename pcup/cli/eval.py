@@ -134,7 +134,7 @@ def _check_outputs(outputs: list[Path], sources: list[Path], models: list[Path],
         check_free(path, force, inputs)
 
 
-def _print_tables(results: "Results") -> None:
+def _print_tables(results: Results) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -154,7 +154,7 @@ def _print_tables(results: "Results") -> None:
     console.print(Text("\n".join(results.convention), "dim"))
 
 
-def _write(results: "Results", kind: str, path: Path, force: bool) -> None:
+def _write(results: Results, kind: str, path: Path, force: bool) -> None:
     from pcup.evaluation import export
 
     if kind == "html":

@@ -56,7 +56,7 @@ class Group(click.Group):
             except click.UsageError as error:
                 say(f"error: {error.format_message()}")
                 ctx.exit(2)
-            except (KeyboardInterrupt, CancelledError):
+            except KeyboardInterrupt, CancelledError:
                 say("stopped")
                 ctx.exit(130)
             except BrokenPipeError:

@@ -34,7 +34,7 @@ class Display(Observer):
         self.seen: dict[str, float] = {}
         self.stack = ExitStack()
 
-    def __enter__(self) -> "Display":
+    def __enter__(self) -> Display:
         self.show_reading = self.stack.enter_context(progress_bar("reading", self.quiet))
         return self
 

@@ -44,7 +44,7 @@ class Messages:
         if count and not self.quiet:
             show(f"skipped {count:,} {'file that has its output' if count == 1 else 'files that have their outputs'}")
 
-    def finished(self, file: "File", summary: str, seconds: float | None) -> None:
+    def finished(self, file: File, summary: str, seconds: float | None) -> None:
         if not self.quiet:
             duration = "" if seconds is None else f" in {seconds:.{1 if seconds >= 1 else 2}f} s"
             show(f"{file.source} -> {file.destination}: {summary}{duration}")

@@ -11,7 +11,7 @@ _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 
 def cores() -> int:
-    return _limit.get() or os.cpu_count() or 1
+    return _limit.get() or os.process_cpu_count() or 1
 
 
 @contextmanager

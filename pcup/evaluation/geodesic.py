@@ -41,7 +41,7 @@ class _Front(NamedTuple):
 
 # (least distance, corner, distance to the source, sx, sy, low, high). With sy > 0, a window that leaves the corner's
 # triangle between `low` and `high` on the edge opposite. With sy = 0, the corner's vertex as a new source.
-Event = tuple[float, int, float, float, float, float, float]
+type Event = tuple[float, int, float, float, float, float, float]
 
 
 def weld(vertices: np.ndarray, triangles: np.ndarray) -> Surface:

@@ -13,7 +13,7 @@ from pcup.evaluation.midpoint import midpoints
 from pcup.evaluation.nearest import Tree
 from pcup.evaluation.results import HeatMaps, Results, Row
 
-Upsampler = Callable[[np.ndarray, int], np.ndarray]  # points [N, 3] and a count -> points [count, 3]
+type Upsampler = Callable[[np.ndarray, int], np.ndarray]  # points [N, 3] and a count -> points [count, 3]
 
 NOTHING, MIDPOINTS = "do nothing", "midpoints"
 FEWEST = 16  # points on either side of the split

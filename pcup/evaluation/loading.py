@@ -13,7 +13,7 @@ from pcup.io.crs import metric_frame
 from pcup.io.mesh import SUFFIXES, read_mesh
 from pcup.io.validity import valid_rows
 
-Reading = Mapping[str, str | None]  # the keywords of `pcup.read`
+type Reading = Mapping[str, str | None]  # the keywords of `pcup.read`
 
 
 def read_valid(path: Path, reading: Reading | None = None) -> Cloud:

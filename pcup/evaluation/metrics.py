@@ -12,7 +12,7 @@ from pcup.evaluation.uniformity import DISK_SHARES, uniformity
 from pcup.geometry.closest import closest_on_mesh
 from pcup.geometry.mesh import sample_poisson
 
-Mesh = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and triangles [T, 3]
+type Mesh = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and triangles [T, 3]
 
 SCALES = {"paper": 1e3, "world": 1.0}
 THRESHOLD = 0.01  # of the ground truth's radius

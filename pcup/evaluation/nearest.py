@@ -15,7 +15,7 @@ class Tree:
         self.points, self._tree = points, kdtree.build(points)
         self.order = self._tree.order  # near points are near in it
 
-    def distances(self, other: "Tree", moved: np.ndarray | None = None) -> np.ndarray:
+    def distances(self, other: Tree, moved: np.ndarray | None = None) -> np.ndarray:
         """From each point of `other`, or from where it has `moved`, to the nearest one here."""
         queries = (other.points if moved is None else moved)[other.order]
         result = np.empty(len(queries))

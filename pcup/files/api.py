@@ -12,7 +12,7 @@ from pcup.files.batch import check_files
 from pcup.files.request import File, Request
 from pcup.files.runs import run_files
 
-Name = str | PathLike[str]
+type Name = str | PathLike[str]
 
 
 @dataclass

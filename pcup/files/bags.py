@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     unchanged: int = 0  # clouds
     cause: str = ""  # for the first of those
 
-    def plus(self, other: "Tally") -> "Tally":
+    def plus(self, other: Tally) -> Tally:
         clouds, before, after, unchanged = (a + b for a, b in zip(self[:4], other[:4], strict=True))
         return Tally(clouds, before, after, unchanged, self.cause or other.cause)
 

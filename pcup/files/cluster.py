@@ -22,7 +22,7 @@ from distributed import Client, Future, KilledWorker, get_worker
 from pcup.errors import PcupError, PcupWarning, note
 from pcup.files import budget
 from pcup.files.tasks import attempt
-from pcup.pipeline.executor import Executor, R, T
+from pcup.pipeline.executor import Executor
 from pcup.runtime.devices import claim_gpu
 from pcup.runtime.threads import run_on_threads
 
@@ -45,7 +45,7 @@ class Cluster:
     def run(self, work: Callable[[Executor], None], threads: int | None, most_threads: int) -> None:
         work(replace(self, threads=threads, most_threads=most_threads))
 
-    def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         # As bytes, so that the scheduler neither searches the arguments nor imports torch for them. What the items
         # share is a task's result, which Dask sends to each worker once and makes again if its holder dies.
         pending: deque[Future] = deque()

@@ -16,7 +16,7 @@ from pcup.io.files import RESULT_TAG
 from pcup.io.ros import is_bag
 
 _COPC = re.compile(r"(?<=.)\.copc$", re.IGNORECASE)  # the output is plain LAZ
-Copy = tuple[Path, Path]  # its source and its destination
+type Copy = tuple[Path, Path]  # its source and its destination
 
 
 def pair_up(inputs: Sequence[Path], output: str | None, request: Request) -> tuple[list[File], list[Copy]]:

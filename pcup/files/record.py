@@ -17,7 +17,7 @@ class Record(NamedTuple):
     outputs: dict[str, list[object]]  # name: the run's key, the file's size and its time
 
     @staticmethod
-    def of(folder: Path) -> "Record":
+    def of(folder: Path) -> Record:
         path = folder / NAME
         try:
             saved = json.loads(path.read_bytes())

@@ -31,7 +31,7 @@ class Request:
     topic: str | None = None
 
     @staticmethod
-    def of(settings: Mapping[str, Any]) -> "Request":
+    def of(settings: Mapping[str, Any]) -> Request:
         """From its own settings and those of `Options`, side by side."""
         own = {field.name for field in fields(Request)[1:]}
         if unknown := settings.keys() - own - {field.name for field in fields(Options)}:

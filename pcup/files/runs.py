@@ -53,7 +53,7 @@ def _with_absolute_paths(file: File) -> File:
     return file._replace(source=file.source.absolute(), destination=file.destination.absolute(), labels=labels)
 
 
-def _run_on(machines: "Local | Cluster", files: list[File], request: Request, listener: Listener) -> None:
+def _run_on(machines: Local | Cluster, files: list[File], request: Request, listener: Listener) -> None:
     model, memory = Model(request.model, request.device, request.judge), request.memory or machines.default_memory()
     machines.run(lambda executor: next(executor.map(model.check, [request.options])), 1, 1)
     total, done, outgrown = _weight(files), 0, list[File]()

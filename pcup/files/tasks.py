@@ -1,7 +1,7 @@
 """What is done to one file, here or on a cluster's worker: reading it, writing its result, or the whole job."""
 
 from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple
 
 from pcup.errors import FAILURES, PcupError
 from pcup.files import budget
@@ -18,8 +18,6 @@ from pcup.pipeline.tiles.store import Store
 from pcup.pipeline.upsample import Progress, upsample
 from pcup.runtime.atomic import replacing
 from pcup.runtime.threads import team_size
-
-T = TypeVar("T")
 
 LEAST_BYTES_A_POINT = {".laz": 1}  # 12 in the other formats
 PREVIEW_POINTS = 4_000_000
@@ -44,7 +42,7 @@ class Outcome(NamedTuple):
         return self.value
 
 
-def attempt(task: Callable[[T], Any], item: T) -> Outcome:
+def attempt[T](task: Callable[[T], Any], item: T) -> Outcome:
     """Returns a failure instead of raising it, so that a map goes on."""
     try:
         return Outcome(task(item))

@@ -5,7 +5,7 @@ import numpy as np
 from pcup.errors import PcupError
 from pcup.geometry.jit import inlined, kernel
 
-Seed = int | np.random.Generator
+type Seed = int | np.random.Generator
 
 CANDIDATES = 5  # random points drawn for each one kept
 ROUND = 0.05  # the most crowded share of the surviving candidates that one round may remove

@@ -26,7 +26,7 @@ class Surface(NamedTuple):
     spacing: Tensor  # [N] mean distance to the 16 nearest
 
     @staticmethod
-    def of(points: Tensor) -> tuple["Surface", Tensor]:
+    def of(points: Tensor) -> tuple[Surface, Tensor]:
         """The surface of two or more points, which it holds in spatial order, and each one's row in `points`."""
         tree = Tree(points)
         k = min(NEIGHBOURS, len(points) - 1)
@@ -41,7 +41,7 @@ class Surface(NamedTuple):
         parallel_map(connect, spans(len(points), 8192))
         return surface, tree.order
 
-    def crop(self, core: Tensor, halo: Sequence[int]) -> tuple["Surface", Tensor]:
+    def crop(self, core: Tensor, halo: Sequence[int]) -> tuple[Surface, Tensor]:
         """The rows `core` and then their halo as a surface of its own, and each of its points' row here.
 
         The halo grows along the graph, so it adapts to any density: each entry of `halo` is one step,

@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from pcup.geometry.jit import inlined
 
-Vector = tuple[Any, Any, Any]
+type Vector = tuple[Any, Any, Any]
 
 
 @inlined

@@ -9,7 +9,7 @@ from pcup.io.columns import measured_rows
 from pcup.io.lazy import every, mapped, parts
 from pcup.io.names import ALPHA, FULL
 
-Fields = dict[str, np.ndarray]
+type Fields = dict[str, np.ndarray]
 
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, ALPHA: 24}
 

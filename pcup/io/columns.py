@@ -14,7 +14,7 @@ from pcup.io.names import ALPHA, XYZ, axis_units, canonical, distinct, plain, un
 from pcup.io.numbers import as_integers, fits, is_numeric
 from pcup.io.rows import is_too_long
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
 
 
 def from_columns(array: np.ndarray, names: Sequence[str] | None = None) -> Cloud:

@@ -53,7 +53,7 @@ class MixedUnits:
 class Geographic:
     """Longitude and latitude on a map centred on the cloud, which keeps shapes and leaves z pointing up."""
 
-    projection: "pyproj.Proj"
+    projection: pyproj.Proj
     degrees_per_unit: float
     west: float  # -180, or 0 where the file's longitudes run to 360
     metres_per_unit: float
@@ -85,14 +85,14 @@ def from_geo_keys(keys: dict[int, int]) -> dict[str, Any]:
     return {key: value for key, value in found.items() if value}
 
 
-def parsed(text: str | None) -> "pyproj.CRS | None":
+def parsed(text: str | None) -> pyproj.CRS | None:
     if not text:
         return None
     import pyproj
 
     try:
         return pyproj.CRS.from_user_input(text)
-    except (pyproj.exceptions.CRSError, UnicodeError):
+    except pyproj.exceptions.CRSError, UnicodeError:
         return None
 
 
@@ -191,12 +191,12 @@ def _distrust(reason: str) -> None:
     note(f"{reason}, so x, y and z are taken to share one unit (see --crs)")
 
 
-def _z_unit(crs: "pyproj.CRS | None") -> float | None:
+def _z_unit(crs: pyproj.CRS | None) -> float | None:
     axes = crs.axis_info if crs is not None else []
     return next((axis.unit_conversion_factor for axis in axes if axis.direction in ("up", "down")), None)
 
 
-def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float, is_stated: bool) -> Geographic | None:
+def _geographic(crs: pyproj.CRS, xyz: np.ndarray, z_unit: float, is_stated: bool) -> Geographic | None:
     import pyproj
 
     degrees_per_unit = float(np.degrees(crs.axis_info[0].unit_conversion_factor))
@@ -220,7 +220,7 @@ def _geographic(crs: "pyproj.CRS", xyz: np.ndarray, z_unit: float, is_stated: bo
     return Geographic(projection, degrees_per_unit, 0.0 if longitude.max() > 180 else -180.0, z_unit, order)
 
 
-def _within_area_of_use(crs: "pyproj.CRS", metres: np.ndarray) -> bool:
+def _within_area_of_use(crs: pyproj.CRS, metres: np.ndarray) -> bool:
     import pyproj
 
     plane = crs.sub_crs_list[0] if crs.is_compound else crs

@@ -39,7 +39,7 @@ def library_errors(kind: str) -> Iterator[None]:
     """Around a library's parser, which meets a damaged file with whatever error its code happens to hit."""
     try:
         yield
-    except (PcupError, MemoryError, Warning):
+    except PcupError, MemoryError, Warning:
         raise
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # Rust's, with no module
@@ -72,7 +72,7 @@ class Size(NamedTuple):
     unsplit: int = 0  # those of all these bytes that it takes even when it is read in parts
 
     @staticmethod
-    def whole(points: int, row: int, reading: int) -> "Size":
+    def whole(points: int, row: int, reading: int) -> Size:
         """Of a file that can't be read in parts."""
         return Size(points, row, reading, points * row + reading)
 

@@ -32,7 +32,7 @@ class Lazy:
     def __array__(self, *_: object, **__: object) -> np.ndarray:
         raise TypeError("a lazy column can't be loaded whole")
 
-    def __getitem__(self, rows: "slice | Lazy") -> Any:
+    def __getitem__(self, rows: slice | Lazy) -> Any:
         """An array for a run or a sample of rows. `[:]` and a mask give a lazy column."""
         if isinstance(rows, Lazy):
             return rows._picks(self)
@@ -49,7 +49,7 @@ class Lazy:
     def _counts(self) -> list[int]:
         return [int(np.count_nonzero(part)) for (part,) in parts(self)]
 
-    def _picks(self, values: "Lazy") -> Any:
+    def _picks(self, values: Lazy) -> Any:
         def picked(at: int, count: int) -> Lazy:
             def read(start: int, stop: int) -> np.ndarray:
                 rows = slice(at, at + PART * (stop > start))
@@ -60,16 +60,16 @@ class Lazy:
         return joined([values[:0], *(picked(number * PART, count) for number, count in enumerate(self._counts))])
 
     @property
-    def T(self) -> list["Lazy"]:
+    def T(self) -> list[Lazy]:
         return [mapped(lambda part, index=index: part[:, index], self) for index in range(self.shape[1])]
 
-    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Lazy":
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> Lazy:
         return self if dtype == self.dtype and not copy else mapped(lambda part: part.astype(dtype), self)
 
-    def view(self, dtype: DTypeLike) -> "Lazy":
+    def view(self, dtype: DTypeLike) -> Lazy:
         return mapped(lambda part: part.view(dtype), self)
 
-    def reshape(self, shape: tuple[int, ...]) -> "Lazy":
+    def reshape(self, shape: tuple[int, ...]) -> Lazy:
         return mapped(lambda part: part.reshape(len(part), *shape[1:]), self)
 
     def min(self, **options: Any) -> Any:

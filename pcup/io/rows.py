@@ -34,7 +34,7 @@ class Spelling(NamedTuple):
             is_long = size * 10.0**self.decimals >= 1e16
         for index in np.flatnonzero((is_short | is_tiny | is_long) & (size < 1e15)).tolist():
             cells[index] = b"%.*f" % (self.decimals, values[index])
-        return list(map(self.exceptions.get, cells, cells)) if self.exceptions else cells
+        return list(map(self.exceptions.get, cells, cells, strict=True)) if self.exceptions else cells
 
 
 def is_too_long(values: np.ndarray) -> bool:

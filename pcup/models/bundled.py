@@ -1,11 +1,8 @@
 """The models that ship with pcup."""
 
 from pathlib import Path
-from typing import TypeVar
 
 from pcup.errors import PcupError
-
-Source = TypeVar("Source")
 
 DEFAULT, FAST, JUDGE = "pugcn", "pugcn-fast", "judge"
 BUNDLED = {
@@ -16,7 +13,7 @@ BUNDLED = {
 BUNDLED_NAMES = (*BUNDLED, JUDGE)  # of every file of weights
 
 
-def for_light_work(model: Source) -> Source | str:
+def for_light_work[Source](model: Source) -> Source | str:
     """In later passes and among scan lines, the small network does as well as the default."""
     return FAST if model == DEFAULT else model
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -11,8 +10,6 @@ from torch import Tensor, nn
 from pcup.models import kernels
 from pcup.models.kernels import buffer, use_kernels
 from pcup.models.kernels.linear import Packed, linear, pack
-
-Module = TypeVar("Module", bound=nn.Module)
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
 ROW_STEP = 256
@@ -48,7 +45,7 @@ class Linear(nn.Linear):
         return y if residual is None else residual + y
 
 
-def in_bfloat16(network: Module) -> Module:
+def in_bfloat16[Module: nn.Module](network: Module) -> Module:
     """A frozen copy whose layers run on the bfloat16 kernels, if this processor has what they need."""
     if not (kernels.has_bfloat16() and kernels.has_kernels(next(network.parameters()))):
         return network

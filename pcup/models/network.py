@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 RATIO_PER_PASS = 4  # points that one pass of a network makes from each
-ARCHITECTURES: dict[str, type["Network"]] = {}
+ARCHITECTURES: dict[str, type[Network]] = {}
 
 
 class Network(nn.Module):

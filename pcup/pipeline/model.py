@@ -41,7 +41,7 @@ class Model:
         self._runner: Runner | None = None
         self._judge: Judge | None = None
 
-    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[Any, ...]]:
         return Model, (self.source, self.device, self.judge_source)
 
     @property
@@ -58,7 +58,7 @@ class Model:
             return self._runner
 
     @cached_property
-    def for_light_work(self) -> "Model":
+    def for_light_work(self) -> Model:
         source = for_light_work(self.source)
         return self if source is self.source else Model(source, self.device, self.judge_source, self.preferred)
 

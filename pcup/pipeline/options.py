@@ -89,7 +89,7 @@ class Options:
             object.__setattr__(self, "sensor", _position(self.sensor))
 
     @staticmethod
-    def among(values: Mapping[str, Any]) -> "Options":
+    def among(values: Mapping[str, Any]) -> Options:
         """From those of the values that are named like an option."""
         return Options(**{field.name: values[field.name] for field in fields(Options) if field.name in values})
 
@@ -108,7 +108,7 @@ class Options:
         named = (f"{name}{value:g}" for name in ("spacing", "density", "beams") if (value := getattr(self, name)))
         return next(named, f"n{self.points}" if self.points else f"x{self.ratio or DEFAULT_RATIO:g}")
 
-    def in_metres(self, frame: "Frame | None") -> "Options":
+    def in_metres(self, frame: Frame | None) -> Options:
         if frame is None:
             return self
         powers = {name: -2 if name == "density" else 1 for name in LENGTHS if getattr(self, name)}

@@ -4,7 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,8 +16,6 @@ from pcup.models.network import BallNetwork, Network
 from pcup.runtime import devices
 from pcup.runtime.threads import on_device_thread, parallel_map
 
-T = TypeVar("T")
-
 CPU_BATCH = {"local": 12_288, "ball": 1024}
 SMALLEST_BATCH, LARGEST_BATCH = 256, 1 << 21
 BYTES_A_POINT = {"local": 40_000, "ball": 100_000}  # upper estimates of a GPU's activations
@@ -26,7 +24,7 @@ BYTES_A_POINT = {"local": 40_000, "ball": 100_000}  # upper estimates of a GPU's
 class _Request(NamedTuple):
     patch: Surface
     keep: bool
-    children: "Future[Tensor]"
+    children: Future[Tensor]
 
 
 class Runner:
@@ -37,7 +35,7 @@ class Runner:
         self._waiting: deque[_Request] = deque()
 
     @staticmethod
-    def of(network: Network, device: torch.device) -> "Runner":
+    def of(network: Network, device: torch.device) -> Runner:
         """The caller's network stays where and as it is."""
 
         def moved() -> Runner:
@@ -53,7 +51,7 @@ class Runner:
         is_on_cpu = device == devices.CPU and next(network.parameters()).is_cpu
         return moved() if is_on_cpu else on_device_thread(moved).result()
 
-    def shrinking(self, work: Callable[[], T]) -> T:
+    def shrinking[T](self, work: Callable[[], T]) -> T:
         """Does `work` again with half the batch whenever the device runs out of memory."""
         while True:
             batch = self.batch

@@ -19,7 +19,7 @@ from pcup.pipeline.tiles.holes import close_holes
 from pcup.pipeline.tiles.plan import Approval, Place, Plan, plan_tiles
 from pcup.pipeline.tiles.store import NewPoints, Store
 
-Progress = Callable[[float], None]  # takes the finished share of the work
+type Progress = Callable[[float], None]  # takes the finished share of the work
 
 
 def upsample(
@@ -40,13 +40,13 @@ def upsample(
     places = [place for number in wanted for place in plan.places[number]]
     meter = _Meter(progress, sum(place.quota for place in places))
     results = executor.map(partial(_fill, plan, model, options, store, None if executor.is_remote else meter), places)
-    results = map(meter.finished, places, results)
+    results = map(meter.finished, places, results, strict=False)
     for number in wanted:
         new = list(islice(results, len(plan.places[number])))
         yield assemble(scans[number], new, plan.duplicates[number], options)
 
 
-def _fill(plan: Plan, model: Model, options: Options, store: Store, meter: "_Meter | None", place: Place) -> NewPoints:
+def _fill(plan: Plan, model: Model, options: Options, store: Store, meter: _Meter | None, place: Place) -> NewPoints:
     def make() -> NewPoints:
         study = plan.study(place, model, options)
         with errors_prefixed(bucket.scan.name):

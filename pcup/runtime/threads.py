@@ -13,18 +13,15 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pcup.errors import PcupError
 from pcup.runtime.buffers import reusing_buffers
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 LOOK_AHEAD = 4  # tasks for each thread that a map starts before it needs their results
 POLL_SECONDS = 0.2  # Windows delivers Ctrl-C only between waits
 
-_team: ContextVar["_Team | None"] = ContextVar("team", default=None)
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
 _depth = ContextVar("depth", default=0)
 _starting = threading.Lock()
 
@@ -42,7 +39,7 @@ class _Team:
         self.queue: list[_Task] = []
         self.changed = threading.Condition()
 
-    def submit(self, call: Callable[[], R]) -> "Future[R]":
+    def submit[R](self, call: Callable[[], R]) -> Future[R]:
         context = copy_context()
         context.run(_depth.set, _depth.get() + 1)
         task = _Task(context[_depth], threading.get_ident(), Future(), partial(context.run, call))
@@ -79,7 +76,7 @@ class _Team:
             self.changed.notify_all()
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def ordered_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """A lazy `map` over the team's threads. Without a team, it is the plain one."""
     team = _team.get()
     if team is None:
@@ -104,11 +101,11 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         wait([future for future in pending if not future.cancel()])
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return list(ordered_map(function, items))
 
 
-def run_on_threads(count: int | None, work: Callable[[], R]) -> R:
+def run_on_threads[R](count: int | None, work: Callable[[], R]) -> R:
     """Runs `work` on pcup's own threads, which the caller's autocast, default device and gradient mode don't reach.
 
     The caller only waits, so Ctrl-C reaches it at once. The threads then stop after the tasks that they have in hand.
@@ -201,7 +198,7 @@ def _device_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "pcup-device", _start_thread)
 
 
-def on_device_thread(call: Callable[[], R]) -> "Future[R]":
+def on_device_thread[R](call: Callable[[], R]) -> Future[R]:
     """One thread owns the GPU, because Apple's MPS is not safe from several."""
     with _starting:
         return _device_pool().submit(call)

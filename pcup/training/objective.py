@@ -20,7 +20,7 @@ class Ball(NamedTuple):
     radius: Tensor
 
     @staticmethod
-    def around(batch: Batch) -> "Ball":
+    def around(batch: Batch) -> Ball:
         centre = batch.sparse.mean(1, keepdim=True)
         radius = (batch.sparse - centre).norm(dim=-1, keepdim=True).amax(1, keepdim=True)
         return Ball(centre, radius / batch.zoom[:, None, None])

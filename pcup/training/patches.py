@@ -139,7 +139,7 @@ class Stored:
         return cut
 
 
-Shape = Mesh | Scan | Stored
+type Shape = Mesh | Scan | Stored
 
 
 def wire_patch(size: int, density: int, random: Random) -> Patch:

@@ -119,7 +119,7 @@ class Recipe:
             raise PcupError(f"pool_size ({self.pool_size}) must be at least batch_size ({self.batch_size})")
 
     @staticmethod
-    def of(settings: Mapping[str, Any]) -> "Recipe":
+    def of(settings: Mapping[str, Any]) -> Recipe:
         values = checked(settings)
         tables = {name: kind(**values[name]) for name, kind in TABLES.items() if name in values}
         return Recipe(**values | tables)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-Figures = dict[str, float]
+type Figures = dict[str, float]
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Spilled(NamedTuple):
-    spill: "Spill"
+    spill: Spill
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype

@@ -26,7 +26,7 @@ from pcup.training.validation import validate
 PIECE = 2048  # input points that one CPU thread takes through the network, so that its layers stay in the cache
 PIECES_AT_ONCE = 16
 DISCRIMINATOR_RATE, DISCRIMINATOR_EVERY = 0.1, 2  # PU-GAN's: of the generator's learning rate, and of its steps
-Gradients = list[Tensor | None]
+type Gradients = list[Tensor | None]
 
 
 class Trainer(Learner):

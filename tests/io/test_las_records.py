@@ -36,7 +36,7 @@ def las(minor=4, point_format=6, records=(), tails=(b"",) * 3, extended=(), enco
     )
     end = start + 3 * size if extended else 0
     head += struct.pack("<QQIQ120x", end, end, len(extended), 3)
-    return b"".join([head[:header_size], *records, *map(bytes.__add__, points, tails), *extended])
+    return b"".join([head[:header_size], *records, *map(bytes.__add__, points, tails, strict=False), *extended])
 
 
 def copied(path, suffix=".las", **options):

@@ -89,7 +89,7 @@ def crs_of(records: Iterable[Record]) -> dict[str, Any]:
     return found
 
 
-def wkt_record(crs: "pyproj.CRS") -> Record:
+def wkt_record(crs: pyproj.CRS) -> Record:
     import pyproj
 
     try:
@@ -99,7 +99,7 @@ def wkt_record(crs: "pyproj.CRS") -> Record:
     return Record(*_WKT, text.encode() + b"\0", b"OGC coordinate system WKT")
 
 
-def geo_keys_record(crs: "pyproj.CRS") -> Record | None:
+def geo_keys_record(crs: pyproj.CRS) -> Record | None:
     """For LAS before 1.4. None where the keys can't say it, since it has no EPSG code."""
     plane, *vertical = crs.sub_crs_list or [crs]
     keys = {1024: 1, 3072: plane.to_epsg()} if plane.is_projected else {1024: 2, 2048: plane.to_epsg()}

@@ -47,7 +47,7 @@ class Header:
     obj_info: list[str] = field(default_factory=list)
 
 
-Values = list[np.ndarray | Lists]  # one entry a property
+type Values = list[np.ndarray | Lists]  # one entry a property
 
 
 def read_header(source: Source) -> Header:
@@ -126,7 +126,7 @@ def _rewrapped(lines: list[str], header: Header) -> list[str] | None:
                     if entry.length_type:
                         row += [next(cells) for _ in range(int(row[-1]))]
                 rows.append(" ".join(row))
-    except (StopIteration, ValueError):
+    except StopIteration, ValueError:
         return None
     return rows if next(cells, None) is None else None
 

@@ -181,7 +181,7 @@ def _find_header(above: list[str], separator: str, widths: range, named: bool) -
     # Between spaces, any title with the right number of words would pass for a header.
     deliberate = separator != " " or any(simplified(cell) in _COLUMN_WORDS for cell in cells)
     if len(cells) in widths and deliberate and not prefix and len(cells) >= 3:
-        if len(cells) > 3 or any(map(_is_misplaced, XYZ, cells)):
+        if len(cells) > 3 or any(map(_is_misplaced, XYZ, cells, strict=False)):
             raise FormatError(f"line {number} doesn't say which columns are x, y and z: {shown(line)}; use --columns")
         return tuple(cells), prefix
     return (), ""

@@ -19,7 +19,7 @@ STEEPEST = 0.25  # sine of the angle out of the anchor's plane at which a source
 LONGEST = 1.1  # distance from the anchor, in spacings, at which a source lies across a gap
 
 # From a table of the measured points' values, the new points' values and the row that each relies on most.
-Mix = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Mix = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def with_fields(new: Tensor, surface: Surface, measured: Cloud, treatments: dict[str, Treatment]) -> Cloud:

@@ -23,18 +23,18 @@ class Candidates:
     passes: int = 0  # of the network
 
     @staticmethod
-    def of(region: Region, demand: Tensor) -> "Candidates":
+    def of(region: Region, demand: Tensor) -> Candidates:
         count = len(demand)
         rows, sure = torch.arange(count), torch.ones(count, dtype=torch.float)
         return Candidates(region.surface.points, rows, demand, sure, count, count, rows < 0)
 
-    def adding(self, points: Tensor, parents: Tensor, confidence: Tensor) -> "Candidates":
+    def adding(self, points: Tensor, parents: Tensor, confidence: Tensor) -> Candidates:
         """With further points, which inherit from the rows `parents`."""
         return self.proposing(points, take(self.source_rows, parents), confidence, take(self.demand, parents))
 
     def proposing(
         self, points: Tensor, sources: Tensor, confidence: Tensor, demand: Tensor | None = None
-    ) -> "Candidates":
+    ) -> Candidates:
         if not len(points):
             return self
         return replace(
@@ -45,16 +45,16 @@ class Candidates:
             confidence=torch.cat([self.confidence, confidence]),
         )
 
-    def keeping(self, rows: Tensor) -> "Candidates":
+    def keeping(self, rows: Tensor) -> Candidates:
         """Only the `rows`, which must list the measured ones first and the settled ones next."""
         measured, settled = (int((rows < end).sum()) for end in (self.measured, self.settled))
         columns = {name: take(getattr(self, name), rows) for name in ("points", "source_rows", "demand", "confidence")}
         return Candidates(**columns, measured=measured, settled=settled, is_doubted=self.is_doubted, passes=self.passes)
 
-    def all_settled(self) -> "Candidates":
+    def all_settled(self) -> Candidates:
         return replace(self, settled=len(self.points))
 
-    def settling(self, mask: Tensor) -> "Candidates":
+    def settling(self, mask: Tensor) -> Candidates:
         """Settles those of the unsettled points that are in the `mask`."""
         order = mask.logical_not().byte().argsort(stable=True) + self.settled
         return replace(

@@ -30,7 +30,7 @@ class View(NamedTuple):
     sensor: np.ndarray  # [3], or empty where it is unknown
 
     @staticmethod
-    def of(surface: Surface, sensor: np.ndarray | None) -> "View":
+    def of(surface: Surface, sensor: np.ndarray | None) -> View:
         def axes(run: slice) -> Tensor:
             return fit_frames(surface.points, surface.neighbours[run], run.start)[1]
 
@@ -69,7 +69,7 @@ class Links(NamedTuple):
     confidence: Tensor  # [L, STATIONS]; 1 beyond its reach
     reach: Tensor  # [L] the share of the link's length, up to a half, that the surface is sure to cover
 
-    def from_points(self, rows: Tensor) -> tuple["Links", Tensor]:
+    def from_points(self, rows: Tensor) -> tuple[Links, Tensor]:
         """Those that start at the points `rows`, and the place in `rows` of each one's start."""
         first, last = (torch.from_numpy(self.starts.numpy().searchsorted(rows.numpy() + n)) for n in (0, 1))
         counts = last - first
@@ -77,7 +77,7 @@ class Links(NamedTuple):
         chosen = torch.arange(len(which)) + take(first + counts - counts.cumsum(0), which)
         return self.select(chosen), which
 
-    def select(self, rows: Tensor) -> "Links":
+    def select(self, rows: Tensor) -> Links:
         return Links(*(take(part, rows) for part in self))
 
     def offsets_at(self, along: Tensor) -> Tensor:

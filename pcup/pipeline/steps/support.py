@@ -29,7 +29,7 @@ class Support(NamedTuple):
     step: Tensor  # [N] to the next points along its line or wire; 0 on a sheet
     children: Tensor  # [N] float32: the share of its children that the judge expects to be right
 
-    def select(self, rows: Tensor) -> "Support":
+    def select(self, rows: Tensor) -> Support:
         return Support(*(take(part, rows) for part in self))
 
 

@@ -37,8 +37,8 @@ class Bucket(NamedTuple):
 class _Cut(NamedTuple):
     axis: int
     at: float
-    below: "_Cut | None"
-    above: "_Cut | None"
+    below: _Cut | None
+    above: _Cut | None
 
 
 def sort_into_buckets(

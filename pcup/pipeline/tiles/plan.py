@@ -27,7 +27,7 @@ from pcup.pipeline.tiles.buckets import Bucket, sort_into_buckets
 from pcup.pipeline.tiles.halo import with_halo
 from pcup.pipeline.tiles.store import Store
 
-Approval = Callable[[int], None]  # takes the number of output points as soon as it is known, and may raise
+type Approval = Callable[[int], None]  # takes the number of output points as soon as it is known, and may raise
 
 
 class Place(NamedTuple):

@@ -52,7 +52,7 @@ class Truth(NamedTuple):
     tolerance: np.ndarray  # [N] for a new point beside each
 
     @staticmethod
-    def of(scan: Scan) -> "Truth":
+    def of(scan: Scan) -> Truth:
         surface, order = Surface.of(torch.from_numpy(scan.points))
         scan, near = scan.select(order.numpy()), surface.neighbours.numpy()
         step = np.linalg.norm(scan.points[near[:, :3]] - scan.points[:, None], axis=2).mean(1)

@@ -32,11 +32,11 @@ class Examples(NamedTuple):
     links: LinkExamples
     points: PointExamples
 
-    def to(self, device: torch.device) -> "Examples":
+    def to(self, device: torch.device) -> Examples:
         links, points = ([part.to(device) for part in kind] for kind in self)
         return Examples(LinkExamples(*links), PointExamples(*points))
 
-    def drawn(self, size: int, random: Random) -> "Examples":
+    def drawn(self, size: int, random: Random) -> Examples:
         def some(kind: tuple[Tensor, ...], count: int) -> list[Tensor]:
             rows = torch.from_numpy(random.numpy.integers(len(kind[0]), size=count))
             return [part.index_select(0, rows) for part in kind]

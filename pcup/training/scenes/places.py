@@ -76,13 +76,13 @@ class _Site:
         vertices = vertices[:, self.random.permutation(3)]
         vertices = (vertices - vertices.min(0)) / np.ptp(vertices, axis=0).max() - [0.5, 0.5, 0]
         vertices = self.spot(4)(vertices * log_uniform(self.random, 0.7, 6) * self.size)
-        return Part(vertices, triangles, loss=self.random.choice([0, 0, 0, 0.3]))
+        return Part(vertices, triangles, loss=float(self.random.choice([0, 0, 0, 0.3])))
 
     def furniture(self) -> Iterator[Part]:
         """A car, a kerb or low wall, and a pole."""
         random = self.random
         car = BOX_CORNERS * [4.2, 1.8, random.uniform(0.8, 2)] * self.size
-        yield Part(self.spot(5, True)(car), BOX_TRIANGLES, loss=random.choice([0, 0, 0.4]))
+        yield Part(self.spot(5, True)(car), BOX_TRIANGLES, loss=float(random.choice([0, 0, 0.4])))
         wall = [random.uniform(3, 30), log_uniform(random, 0.1, 6), log_uniform(random, 0.08, 1.5)]
         yield Part(self.spot(17, True)(BOX_CORNERS * wall), BOX_TRIANGLES)
         width = log_uniform(random, 0.05, 0.5)

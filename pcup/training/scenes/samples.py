@@ -27,7 +27,7 @@ SEGMENTS = 16  # of a bar
 
 def sampled_object(random: np.random.Generator, mesh: Mesh) -> Scan:
     count = int(log_uniform(random, 200, 4000))
-    points, faces = sample_random(*mesh, count * random.choice([1, 1, 2, 6, 6]), random)
+    points, faces = sample_random(*mesh, count * int(random.choice([1, 1, 2, 6, 6])), random)
     rows = farthest(torch.from_numpy(points), count).numpy()
     pitch = np.sqrt(triangle_areas(*mesh).sum() / count)
     noise = np.full(count, random.choice([0, 0, log_uniform(random, 0.02, 0.7)]) * pitch)
@@ -88,9 +88,8 @@ def ground_with_bars(random: np.random.Generator) -> Scan:
     is_solid, middles = np.full(len(triangles), random.random() < 0.8), vertices[triangles, :2].mean(1)
     for _ in range(random.integers(0, 12)):
         offsets = middles - SIDE * (random.random(2) - 0.5)
-        is_solid &= np.linalg.norm(offsets, random.choice([2, np.inf]), axis=1) > log_uniform(
-            random, 2.2 + is_random, 7
-        )
+        distances = np.linalg.norm(offsets, float(random.choice([2, np.inf])), axis=1)
+        is_solid &= distances > log_uniform(random, 2.2 + is_random, 7)
 
     xy = np.stack(np.meshgrid(*[np.arange(SIDE) - (SIDE - 1) / 2] * 2), -1).reshape(-1, 2)
     xy = xy + random.uniform(-1, 1, xy.shape) * random.choice([0, 0.15, 0.3, 0.49])
@@ -127,7 +126,7 @@ def ground_with_bars(random: np.random.Generator) -> Scan:
 
 def _bundle(random: np.random.Generator, step: float, foot: np.ndarray) -> Iterator[np.ndarray]:
     """The [SEGMENTS + 1, 3] paths of some wires, rails, fence bars, balusters or poles."""
-    kind = random.choice(["wires", "wires", "rails", "fence", "balusters", "poles", "mesh"])
+    kind = str(random.choice(["wires", "wires", "rails", "fence", "balusters", "poles", "mesh"]))
     gap, length, count = (
         step * log_uniform(random, 3, 16),
         step * log_uniform(random, 50, 250),

@@ -6,7 +6,7 @@ import numpy as np
 from igl.embree import EmbreeIntersector
 from trimesh.triangles import closest_point
 
-Mesh = tuple[np.ndarray, np.ndarray]
+type Mesh = tuple[np.ndarray, np.ndarray]
 
 BOX_CORNERS = np.array(
     [[x, y, z] for x in (-0.5, 0.5) for y in (-0.5, 0.5) for z in (0, 1.0)]
@@ -45,7 +45,7 @@ class Scene(NamedTuple):
     tracer: EmbreeIntersector
 
     @staticmethod
-    def of(parts: list[Part]) -> "Scene":
+    def of(parts: list[Part]) -> Scene:
         starts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])])
         vertices = np.concatenate([part.vertices for part in parts])
         triangles = np.concatenate([part.triangles + start for part, start in zip(parts, starts, strict=True)])
@@ -57,7 +57,7 @@ class Scene(NamedTuple):
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For [N, 3] unit rays, each one's range and triangle; infinity and 0 where it hits nothing."""
         rays = (np.array(part, np.float32, order="C") for part in np.broadcast_arrays(origins, directions))
-        hits = np.array(list(map(self.tracer.intersectRay_first, *rays))).reshape(-1, 4)
+        hits = np.array(list(map(self.tracer.intersectRay_first, *rays, strict=True))).reshape(-1, 4)
         return np.where(hits[:, 0] >= 0, hits[:, 1], np.inf), hits[:, 0].clip(0).astype(int)
 
     def normals(self, faces: np.ndarray) -> np.ndarray:
@@ -89,6 +89,6 @@ class Scan(NamedTuple):
     leeway: float = 0.2  # how far from a surface a new point may lie, in steps between neighbouring points
     is_sparse: bool = False  # thinned or coarse on purpose, so that its users can't expect the sensor's own accuracy
 
-    def select(self, rows: np.ndarray) -> "Scan":
+    def select(self, rows: np.ndarray) -> Scan:
         origins = None if self.origins is None else self.origins[rows]
         return self._replace(points=self.points[rows], faces=self.faces[rows], noise=self.noise[rows], origins=origins)

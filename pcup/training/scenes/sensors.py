@@ -9,7 +9,7 @@ from pcup.training.scenes.scene import Scan, Scene, log_uniform, unit, yaw
 RAYS = 20_000  # about, in one scan
 WHOLE_TURN = 0.4  # share of the scans that go all the way round, with the lowest beams only
 KNOWN_SENSOR = 0.65  # share of the scans from one place that say where that was
-Rays = tuple[np.ndarray, np.ndarray]  # origins, and unit directions in the order in which they are measured
+type Rays = tuple[np.ndarray, np.ndarray]  # origins, and unit directions in the order in which they are measured
 
 
 def _from_angles(random: np.random.Generator, elevation: np.ndarray, azimuth: np.ndarray) -> Rays:
