@@ -73,7 +73,8 @@ class Objective(nn.Module):
         """The weighted geometric losses."""
         loss, ball, terms = self.loss, Ball.around(batch), {}
         if loss.surface:
-            weights = loss.height + loss.denoised_height * (1 - batch.keep[:, None]), loss.wide_gaps, loss.overshoot
+            height = loss.height + loss.even_height * batch.is_even + loss.denoised_height * (1 - batch.keep)
+            weights = height[:, None], loss.wide_gaps, loss.overshoot
             terms["surface"] = loss.surface * losses.surface_loss(dense, batch.surface, *weights)
         dense, target = ball.into(dense), ball.into(batch.target[:, : dense.shape[1]])
         if loss.chamfer:

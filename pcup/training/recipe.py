@@ -34,8 +34,9 @@ def one_of(*choices: str) -> Any:
 class Loss:
     surface: float = weight()
     height: float = weight(1.0)  # within the surface loss
-    denoised_height: float = weight()  # on top of that, in the patches that train --denoise
-    wide_gaps: float = weight()  # likewise, on the fourth power of the gaps
+    even_height: float = weight()  # on top of that, in evenly sampled patches
+    denoised_height: float = weight()  # and in those that train --denoise
+    wide_gaps: float = weight()  # within the surface loss too, on the fourth power of the gaps
     overshoot: float = weight()  # likewise, on the distance past a border or an edge
     teacher: float = weight()  # on the distance from the teacher's points
     chamfer: float = weight()

@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     sparse: Tensor  # [B, size, 3]
     neighbours: Tensor  # [B, size, 30] rows of the patch
     keep: Tensor  # [B] 1 where the measured points are to stay
+    is_even: Tensor  # [B] whether the input was sampled evenly
     zoom: Tensor  # [B] factor on the patch's unit ball
     surface: Tensor  # [B, M, 6]
     target: Tensor  # [B, 4 size, 3] an even sampling, of which each prefix is even too; empty unless asked for
@@ -62,7 +63,7 @@ def scan(patches: Pool, recipe: Recipe, random: Random, with_target: bool) -> Ba
         target = take(some, farthest_rows(some, RATIO_PER_PASS * size, patches.distinct))
     index = nearest_rows(sparse, sparse, NEIGHBOURS + 1)[..., 1:]
     keep, zoom = random.chance(settings.keep, batch), random.uniform(1 - recipe.scaling, 1 + recipe.scaling, batch)
-    return Batch(sparse, index, keep.float(), zoom, surface, target)
+    return Batch(sparse, index, keep.float(), (kind == EVEN) & ~patches.is_scanned, zoom, surface, target)
 
 
 def _turned(vectors: Tensor, turn: Tensor) -> Tensor:

@@ -9,8 +9,12 @@ from known_meshes import grid, on_sphere
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from pcup.models.checkpoint import load_model
 from pcup.training import losses
+from pcup.training.objective import Objective
 from pcup.training.optimisers import orthogonalised
+from pcup.training.recipe import Loss
+from pcup.training.scanner import Batch
 
 
 def batch(points):
@@ -81,6 +85,18 @@ def test_only_a_step_along_the_surface_and_off_its_samples_is_an_overshoot(shift
     dense, surface = batch(np.add(20 * grid(12), shift)), flat(20 * grid(12))
     plain, strict = (losses.surface_loss(dense, surface, 1, overshoot_weight=weight) for weight in (0, 2))
     assert strict - plain == pytest.approx(2 * past, abs=1e-4)
+
+
+@pytest.mark.parametrize(("is_even", "keep", "added"), [(False, 1, 0), (True, 1, 2), (False, 0, 3), (True, 0, 5)])
+def test_height_counts_more_in_even_and_in_denoised_patches(is_even, keep, added):
+    points = 10 * grid(12)
+    patch = Batch(batch(points), None, batch(keep), torch.tensor([is_even]), batch(1), flat(points), batch(points))
+    dense, network = batch(np.add(points, [0, 0, 0.1])), load_model("pugcn-fast")
+    plain, strict = (
+        Objective(network, Loss(surface=1, **weights)).terms(dense, patch)["surface"]
+        for weights in ({}, {"even_height": 2, "denoised_height": 3})
+    )
+    assert strict - plain == pytest.approx(added * 0.2, abs=1e-3)
 
 
 def test_the_gpu_code_finds_the_same_points(as_on_a_gpu):
