@@ -1,4 +1,4 @@
-"""Dense patches of true surface, cut from meshes, scans and stored patches, or made of wires.
+"""Dense patches of true surface, cut from meshes, scans and stored patches, or made of wires or waves.
 
 Lengths are in units of the spacing that `size` input points would have on the patch.
 """
@@ -152,6 +152,29 @@ def wire_patch(size: int, density: int, random: Random) -> Patch:
     normals = F.normalize(torch.linalg.cross(tangent, random.normal(4, steps, 3)), dim=-1)
     points = axis - axis.mean(1, keepdim=True) + 6 * random.normal(4, 1, 3) + 0.02 * normals
     return Patch(torch.cat([points, normals], -1).flatten(0, 1)[random.order(4 * steps)])
+
+
+def lattice_patch(size: int, density: int, random: Random) -> Patch:
+    """A wavy sheet with an input on an exact lattice, as a raster has.
+
+    The only other inputs so regular are depth frames, whose steps teach that the surface is not where the points are.
+    """
+    draw, side = random.numpy, np.arange(-math.isqrt(size), math.isqrt(size) + 1)
+    waves = draw.normal(size=(2, 4)) * float(random.log_uniform(0.03, 0.25))
+    heights, phases = float(random.log_uniform(0.001, 0.3)) / np.linalg.norm(waves, axis=0), draw.uniform(0, 7, 4)
+
+    def on_sheet(xy: np.ndarray) -> Tensor:
+        slopes = heights * np.cos(xy @ waves + phases) @ waves.T
+        normals = np.c_[-slopes, np.ones(len(xy))] / np.sqrt(1 + np.square(slopes).sum(1, keepdims=True))
+        return torch.from_numpy(np.c_[xy, np.sin(xy @ waves + phases) @ heights, normals]).float()
+
+    shapes = (0, 1), (0.5, 0.75**0.5), (0, draw.uniform(1, 2.5)), (draw.uniform(0, 0.5), draw.uniform(0.5, 2))
+    basis = np.array([(1, 0), shapes[draw.integers(len(shapes))]])
+    nodes = (np.stack(np.meshgrid(side, side), -1).reshape(-1, 2) + draw.random(2)) @ basis / basis[1, 1] ** 0.5
+    nodes += draw.normal(size=nodes.shape) * float(random.chance(0.3) * random.log_uniform(0.003, 0.1))
+    nodes = nodes[np.argsort(np.square(nodes).sum(1))[:size]]
+    radii, turns = np.sqrt(draw.uniform(0, size / np.pi, size * density)), draw.uniform(0, 2 * np.pi, size * density)
+    return Patch(on_sheet(np.c_[radii * np.cos(turns), radii * np.sin(turns)]), on_sheet(nodes)[:, :3], is_scanned=True)
 
 
 def _around(

@@ -65,6 +65,7 @@ class Scanner:
     one_sided: float = share(0.2)
     holes: float = share(0.2)
     wires: float = share(0.025)
+    lattices: float = share(0.0)  # smooth sheets that are sampled in exact rows, as rasters and remeshed surfaces are
     scenes: float = share(0.0)  # cut from scans of places built around the meshes, to which the others don't apply
     noise: float = share(0.35)
     least_noise: float = within(0.02, 1e-6, 10)

@@ -7,7 +7,7 @@ import torch
 
 from pcup.runtime.threads import parallel_map
 from pcup.training.dataset import Dataset
-from pcup.training.patches import PER_CUT, Patch, Shape, Stored, wire_patch
+from pcup.training.patches import PER_CUT, Patch, Shape, Stored, lattice_patch, wire_patch
 from pcup.training.random import Random
 from pcup.training.scanner import Batch, Pool, scan
 from pcup.training.scenes.patches import scene_patches
@@ -34,8 +34,12 @@ def cut_pool(data: Dataset, shapes: list[Shape], patches: int, key: tuple[int, .
             shape = shapes[random.numpy.choice(len(shapes), p=odds)]
             cut += shape.cut(per_cut - len(cut), size, settings, random)
         for patch in cut:
-            is_wire = not isinstance(shape, Stored) and random.chance(settings.wires)
-            yield wire_patch(size, data.density, random) if is_wire else patch
+            if not isinstance(shape, Stored) and random.chance(settings.wires):
+                yield wire_patch(size, data.density, random)
+            elif settings.lattices and random.chance(settings.lattices):
+                yield lattice_patch(size, data.density, random)
+            else:
+                yield patch
 
     def from_scenes(random: Random) -> Iterator[Patch]:
         return scene_patches(size, random.numpy, data.mesh_picker(shapes, random.numpy))

@@ -27,6 +27,20 @@ def test_holes_stay_open_and_borders_stay_put(pattern):
     assert figures["border growth"] < 0.5
 
 
+@pytest.mark.parametrize("options", [{}, {"denoise": True}, {"model": "pugcn-fast"}])
+@pytest.mark.parametrize("row", [(0, 1), (0, 2), (0.5, 0.75**0.5), (0.3, 1)])
+def test_new_points_stay_on_a_raster(row, options, request):
+    if row == (0, 2) and "model" in options:
+        request.applymarker(pytest.mark.xfail(reason="past the last of such wide rows, pugcn-fast is 0.08 off"))
+
+    def height(xy):
+        return 2 * np.sin(xy[:, 0] / 14) * np.cos(xy[:, 1] / 17)
+
+    xy = np.mgrid[:40, :40].reshape(2, -1).T @ np.array([(1.0, 0), row])
+    dense = pcup.upsample(np.c_[xy, height(xy)], **options)
+    assert np.abs(dense[:, 2] - height(dense)).max() < 0.06
+
+
 def rings(radii, columns=900):
     turn = np.linspace(0, 2 * np.pi, columns, endpoint=False)
     xyz = np.concatenate([np.c_[r * np.cos(turn), r * np.sin(turn), np.full(columns, -1.7)] for r in radii])

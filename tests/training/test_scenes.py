@@ -14,6 +14,8 @@ import pcup
 from pcup.models.bundled import find_checkpoint
 from pcup.training.api import Observer
 from pcup.training.judge.examples import Truth, link_examples
+from pcup.training.patches import lattice_patch
+from pcup.training.random import Random
 from pcup.training.recipe import read_config
 from pcup.training.scenes import sensors
 from pcup.training.scenes.patches import scene_patches
@@ -90,6 +92,14 @@ def test_a_patch_s_true_surface_ends_where_its_scan_does(monkeypatch):
         monkeypatch.setattr(f"pcup.training.scenes.patches.{name}", lambda *_, made=made: made)
     for patch in islice(scene_patches(128, np.random.default_rng(0), None), 8):
         assert np.ptp(patch.surface[:, 1].numpy()) == pytest.approx(np.ptp(patch.given[:, 1].numpy()), rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lattice_lies_on_its_sheet_with_a_point_to_the_unit_of_area(seed):
+    patch = lattice_patch(256, 24, Random(seed))
+    foot = patch.surface[KDTree(patch.surface[:, :3]).query(patch.given)[1]]
+    assert ((patch.given - foot[:, :3]) * foot[:, 3:]).sum(1).abs().mean() < 0.003
+    assert np.pi * patch.given[:, :2].square().sum(1).max() == pytest.approx(256, rel=0.1)
 
 
 def test_a_network_trains_on_scenes(meshes, tmp_path, small):
