@@ -155,26 +155,28 @@ def wire_patch(size: int, density: int, random: Random) -> Patch:
 
 
 def lattice_patch(size: int, density: int, random: Random) -> Patch:
-    """A wavy sheet with an input on an exact lattice, as a raster has.
+    """A wavy sheet with an input on an exact lattice, as a raster has. It ends at the outermost rows.
 
     The only other inputs so regular are depth frames, whose steps teach that the surface is not where the points are.
     """
-    draw, side = random.numpy, np.arange(-math.isqrt(size), math.isqrt(size) + 1)
-    waves = draw.normal(size=(2, 4)) * float(random.log_uniform(0.03, 0.25))
-    heights, phases = float(random.log_uniform(0.001, 0.3)) / np.linalg.norm(waves, axis=0), draw.uniform(0, 7, 4)
+    waves = random.normal(2, 4) * random.log_uniform(0.03, 0.25)
+    heights, phases = random.log_uniform(0.001, 0.3) / waves.norm(dim=0), random.uniform(0, 7, 4)
 
-    def on_sheet(xy: np.ndarray) -> Tensor:
-        slopes = heights * np.cos(xy @ waves + phases) @ waves.T
-        normals = np.c_[-slopes, np.ones(len(xy))] / np.sqrt(1 + np.square(slopes).sum(1, keepdims=True))
-        return torch.from_numpy(np.c_[xy, np.sin(xy @ waves + phases) @ heights, normals]).float()
+    def on_sheet(xy: Tensor) -> Tensor:
+        slopes = heights * (xy @ waves + phases).cos() @ waves.T
+        normals = F.normalize(F.pad(-slopes, (0, 1), value=1), dim=-1)
+        return torch.cat([xy, (xy @ waves + phases).sin() @ heights[:, None], normals], 1)
 
-    shapes = (0, 1), (0.5, 0.75**0.5), (0, draw.uniform(1, 2.5)), (draw.uniform(0, 0.5), draw.uniform(0.5, 2))
-    basis = np.array([(1, 0), shapes[draw.integers(len(shapes))]])
-    nodes = (np.stack(np.meshgrid(side, side), -1).reshape(-1, 2) + draw.random(2)) @ basis / basis[1, 1] ** 0.5
-    nodes += draw.normal(size=nodes.shape) * float(random.chance(0.3) * random.log_uniform(0.003, 0.1))
-    nodes = nodes[np.argsort(np.square(nodes).sum(1))[:size]]
-    radii, turns = np.sqrt(draw.uniform(0, size / np.pi, size * density)), draw.uniform(0, 2 * np.pi, size * density)
-    return Patch(on_sheet(np.c_[radii * np.cos(turns), radii * np.sin(turns)]), on_sheet(nodes)[:, :3], is_scanned=True)
+    draw = random.numpy
+    next_rows = (0, 1), (0.5, 0.75**0.5), (0, draw.uniform(1, 2.5)), (draw.uniform(0, 0.5), draw.uniform(0.5, 2))
+    shift, pitch = next_rows[draw.integers(len(next_rows))]
+    basis = torch.tensor([(1, 0), (shift, pitch)], dtype=torch.float) / pitch**0.5
+    number, columns = torch.arange(size), round((size * pitch) ** 0.5)
+    nodes = torch.stack([number % columns - columns / 2, number // columns - size / columns / 2], 1).float()
+    corners = nodes[(number % columns < columns - 1) & (number + columns + 1 < size)]  # of the whole cells
+    inside = corners[draw.integers(len(corners), size=size * density)] + random.uniform(0, 1, size * density, 2)
+    jitter = random.normal(size, 2) * random.chance(0.3) * random.log_uniform(0.003, 0.1)
+    return Patch(on_sheet(inside @ basis), on_sheet(nodes @ basis + jitter)[:, :3], is_scanned=True)
 
 
 def _around(

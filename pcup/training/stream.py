@@ -34,7 +34,9 @@ def cut_pool(data: Dataset, shapes: list[Shape], patches: int, key: tuple[int, .
             shape = shapes[random.numpy.choice(len(shapes), p=odds)]
             cut += shape.cut(per_cut - len(cut), size, settings, random)
         for patch in cut:
-            if not isinstance(shape, Stored) and random.chance(settings.wires):
+            if isinstance(shape, Stored):  # a benchmark's patches are all that it trains on
+                yield patch
+            elif random.chance(settings.wires):
                 yield wire_patch(size, data.density, random)
             elif settings.lattices and random.chance(settings.lattices):
                 yield lattice_patch(size, data.density, random)

@@ -7,7 +7,7 @@ import torch
 import trimesh
 from confidence import mesh_picker
 from safetensors.torch import load_file
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree
 from shapes import grid, sphere
 
 import pcup
@@ -99,7 +99,9 @@ def test_a_lattice_lies_on_its_sheet_with_a_point_to_the_unit_of_area(seed):
     patch = lattice_patch(256, 24, Random(seed))
     foot = patch.surface[KDTree(patch.surface[:, :3]).query(patch.given)[1]]
     assert ((patch.given - foot[:, :3]) * foot[:, 3:]).sum(1).abs().mean() < 0.003
-    assert np.pi * patch.given[:, :2].square().sum(1).max() == pytest.approx(256, rel=0.1)
+    nodes, sheet = (ConvexHull(points[:, :2]) for points in (patch.given, patch.surface))
+    assert 0.95 * sheet.volume < nodes.volume < 1.1 * sheet.volume
+    assert sheet.volume == pytest.approx((16 - 1) ** 2, rel=0.06)  # between the outermost rows
 
 
 def test_a_network_trains_on_scenes(meshes, tmp_path, small):

@@ -26,7 +26,7 @@ SEGMENTS = 16  # of a bar
 
 
 def sampled_object(random: np.random.Generator, mesh: Mesh) -> Scan:
-    count = int(log_uniform(random, 200, 4000))
+    count = int(log_uniform(random, 120, 4000))
     points, faces = sample_random(*mesh, count * int(random.choice([1, 1, 2, 6, 6])), random)
     rows = farthest(torch.from_numpy(points), count).numpy()
     pitch = np.sqrt(triangle_areas(*mesh).sum() / count)
