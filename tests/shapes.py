@@ -19,6 +19,11 @@ def grid(columns, rows, height=0.0):
     return np.c_[xy + np.random.default_rng(0).uniform(-0.1, 0.1, xy.shape), np.full(len(xy), height)]
 
 
+def hills(xy, amplitude=4):
+    """The heights of gentle terrain."""
+    return amplitude * np.sin(xy[:, 0] / 14) * np.cos(xy[:, 1] / 17)
+
+
 def off_sphere(xyz):
     return np.abs(np.linalg.norm(xyz, axis=1) - 1)
 

@@ -8,6 +8,7 @@ import numpy as np
 from pcup.cloud import COLOUR, Cloud
 from pcup.io.columns import from_untyped
 from pcup.io.files import FormatError, Source, warn
+from pcup.io.formats import is_named_as_colmap
 from pcup.io.names import XYZ
 from pcup.io.rows import read_rows
 from pcup.io.spool import gathered
@@ -35,7 +36,7 @@ def is_model_part(path: Path) -> bool:
 
 
 def is_colmap(source: Source, head: list[str]) -> bool:
-    is_bare = source.path.name.lower() == "points3d.txt" and "".join(head)[:1].isdigit()
+    is_bare = is_named_as_colmap(source.path) and "".join(head)[:1].isdigit()
     if is_bare:
         return len(cells := head[0].split()) >= len(_NAMES) and cells[0].isdigit()
     return any("".join(line.upper().split()).startswith("#POINT3D_ID,X,Y,Z,R,G,B,ERROR") for line in head)

@@ -1,18 +1,14 @@
 import numpy as np
 import pytest
 from scipy.interpolate import LinearNDInterpolator
-from shapes import distances, grid, off_sphere, sphere
+from shapes import distances, grid, hills, off_sphere, sphere
 
 import pcup
 
 
-def height(xy):
-    return 4 * np.sin(xy[:, 0] / 14) * np.cos(xy[:, 1] / 17)
-
-
 def terrain(side=70, is_random=False):
     xy = np.random.default_rng(0).uniform(1, side, (side**2, 2)) if is_random else grid(side, side)[:, :2]
-    return np.c_[xy, height(xy)]
+    return np.c_[xy, hills(xy)]
 
 
 def within(points, centre, radius):
@@ -31,7 +27,7 @@ def test_a_hole_is_closed_more_truly_than_by_a_tin_and_a_wider_one_stays_open(is
     assert len(patch) == pytest.approx(4 * np.pi * 7**2, rel=0.25)
     assert distances(whole[small], dense).max() < 0.8
     tin = LinearNDInterpolator(given[:, :2], given[:, 2])(patch[:, :2])
-    assert np.abs(patch[:, 2] - height(patch)).mean() < 0.25 * np.abs(tin - height(patch)).mean()
+    assert np.abs(patch[:, 2] - hills(patch)).mean() < 0.25 * np.abs(tin - hills(patch)).mean()
     assert not within(dense, (46, 22), 11).any()
     assert not within(pcup.upsample(given), (22, 52), 6).any()
 
@@ -77,7 +73,7 @@ def test_an_outer_border_is_never_closed(given):
 
 def test_a_hole_among_scan_lines():
     xy = grid(300, 24)[:, :2] * [0.25, 3]
-    whole = np.c_[xy, height(xy)]
+    whole = np.c_[xy, hills(xy)]
     is_cut = within(whole, (38, 38), 12)
     assert distances(whole[is_cut], pcup.upsample(whole[~is_cut], fill_holes=30)).max() < 1
 
@@ -90,7 +86,7 @@ def test_the_ground_under_a_building_keeps_its_class_and_is_marked_as_unsure():
     dense = pcup.upsample(given, fill_holes=25, confidence=True)
     under = dense.select(within(dense.xyz, (25, 25), 6) & (dense.xyz[:, 2] < 10))
     assert len(under) > 300
-    assert np.abs(under.xyz[:, 2] - height(under.xyz)).max() < 0.3
+    assert np.abs(under.xyz[:, 2] - hills(under.xyz)).max() < 0.3
     assert [set(under.fields[name]) for name in ("classification", "synthetic", "pcup_confidence")] == [{2}, {1}, {0}]
 
 

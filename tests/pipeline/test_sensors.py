@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scene
 import sensors
-from shapes import distances, grid, sphere
+from shapes import distances, grid, hills, sphere
 
 import pcup
 
@@ -33,12 +33,9 @@ def test_new_points_stay_on_a_raster(row, options, request):
     if row == (0, 2) and "model" in options:
         request.applymarker(pytest.mark.xfail(reason="past the last of such wide rows, pugcn-fast is 0.08 off"))
 
-    def height(xy):
-        return 2 * np.sin(xy[:, 0] / 14) * np.cos(xy[:, 1] / 17)
-
     xy = np.mgrid[:40, :40].reshape(2, -1).T @ np.array([(1.0, 0), row])
-    dense = pcup.upsample(np.c_[xy, height(xy)], **options)
-    assert np.abs(dense[:, 2] - height(dense)).max() < 0.06
+    dense = pcup.upsample(np.c_[xy, hills(xy, 2)], **options)
+    assert np.abs(dense[:, 2] - hills(dense, 2)).max() < 0.06
 
 
 def rings(radii, columns=900):

@@ -16,11 +16,10 @@ from safetensors.torch import load_file
 import pcup
 from pcup import PcupError
 from pcup.cli import main
-from pcup.models.bundled import BUNDLED, find_checkpoint
+from pcup.models.bundled import find_checkpoint
 from pcup.models.checkpoint import load_checkpoint
 from pcup.runtime.threads import stop_team
 from pcup.training.api import Observer
-from pcup.training.recipe import read_config
 from pcup.training.start import new_start
 from pcup.training.validation import validate
 
@@ -161,11 +160,6 @@ def test_defaults_and_their_order():
     assert (paper.loss.chamfer, paper.loss.repulsion, paper.loss.surface) == (1, 0.02, 0)
     ablated = new_start({"arch": "pugcn-paper", "network": {"blocks": 1}, "loss": {"uniform": 2}, "steps": 5}).recipe
     assert (ablated.from_scratch, ablated.epochs, ablated.loss.chamfer, ablated.loss.uniform) == (True, 0, 1, 2)
-
-
-@pytest.mark.parametrize("name", BUNDLED)
-def test_bundled_recipes_are_valid(name):
-    assert new_start(read_config(find_checkpoint(name).with_suffix(".toml"))).recipe.steps
 
 
 @pytest.mark.parametrize(

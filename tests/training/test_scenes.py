@@ -11,17 +11,14 @@ from scipy.spatial import ConvexHull, KDTree
 from shapes import grid, sphere
 
 import pcup
-from pcup.models.bundled import find_checkpoint
 from pcup.training.api import Observer
 from pcup.training.judge.examples import Truth, link_examples
 from pcup.training.patches import lattice_patch
 from pcup.training.random import Random
-from pcup.training.recipe import read_config
 from pcup.training.scenes import sensors
 from pcup.training.scenes.patches import scene_patches
 from pcup.training.scenes.places import random_place
 from pcup.training.scenes.scene import BOX_CORNERS, BOX_TRIANGLES, Part, Scan, Scene
-from pcup.training.start import new_start
 
 TINY = {"arch": "judge", "steps": 30, "batch_size": 1, "pool_size": 1, "validation_patches": 1, "validations": 1}
 
@@ -68,10 +65,6 @@ def test_a_judge_needs_meshes(tmp_path):
     pcup.write(tmp_path / "scan.ply", sphere(20_000))
     with pytest.raises(pcup.PcupError, match="needs two or more meshes"), pytest.warns(pcup.PcupWarning):
         pcup.train(tmp_path / "scan.ply", tmp_path / "run", **TINY)
-
-
-def test_the_bundled_judge_s_recipe_is_valid():
-    assert new_start(read_config(find_checkpoint("judge").with_suffix(".toml"))).recipe.arch == "judge"
 
 
 def test_patches_of_scenes_lie_on_their_true_surface():

@@ -17,13 +17,14 @@ NEARBY = 1024  # points, in spatial order, whose links share one prior
 MOST_TRUST = 0.7  # that it adds to their log-odds. Lowering them has no limit, since a gap costs less than a ghost
 
 
-def agreed_odds(odds: Tensor, starts: np.ndarray, ways: np.ndarray, neighbours: np.ndarray, run: slice) -> Tensor:
+def agreed_odds(
+    odds: Tensor, starts: np.ndarray, ways: np.ndarray, lengths: Tensor, neighbours: np.ndarray, run: slice
+) -> Tensor:
     """The [L, stations] log-odds of links that run along the [L, 3] `ways` from rising `starts` in a `run` of rows."""
     pooled = torch.empty_like(odds)
     first = np.searchsorted(starts, np.arange(run.start, run.stop + 1))
     _pool(odds.contiguous().numpy(), starts, ways, neighbours, run.start, first, pooled.numpy())
-    rows, lengths = torch.from_numpy(starts), torch.from_numpy(ways).norm(dim=1)
-    prior = _local_prior(rows, pooled)
+    prior = _local_prior(torch.from_numpy(starts), pooled)
     beside = torch.empty_like(lengths)
     _shortest_other(starts, lengths.numpy(), (pooled + prior[:, None] > 0).all(1).numpy(), beside.numpy())
     is_usual = (lengths < USUAL * beside) & beside.isfinite()

@@ -137,7 +137,7 @@ def _sure_links(
     heights, odds = padded(judge.links, described).chunk(2, 1)
     ways, lengths, axes, heights = beside_models(view.pyramid.points, starts, ends, judged, models, axes, heights)
     odds = take(odds, torch.from_numpy(models))
-    confidence = agreed_odds(odds, starts, ways, view.pyramid.neighbours, run).sigmoid()
+    confidence = agreed_odds(odds, starts, ways, lengths, view.pyramid.neighbours, run).sigmoid()
     is_sure = (confidence >= options.min_confidence).cumprod(1)
     reach = is_sure.sum(1).double() / (2 * STATIONS)
     if options.max_gap:
