@@ -11,12 +11,12 @@ from numpy import float32 as f32
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
 from pcup.geometry.pyramid import SEEN, Pyramid, gather
 from pcup.geometry.simd import WIDTH, add, filled, load, maximum, minimum, multiply, store, subtract, where_greater
+from pcup.geometry.walks import EMPTY, dot, opposite_end, squared_up, way_to
 
 LINKS = 3  # at most, for each point
 SURROUNDING = 16  # a point whose so many nearest leave no empty quadrant has no gap beside it,
 IN_LINE, STRAIGHT = 4, 0.8  # unless so many lie along one line, to within this cosine
 SHORTEST, SHORTEST_FROM_LINE = 1.0, 0.75  # in spacings. The network's children cover shorter gaps
-EMPTY = 0.8  # no point lies within this share of a link's length of both its ends
 APART = 0.35  # cosine of the least angle between two links of like length
 LED = 3  # nearest points among which a leader is sought
 CLOSE = 0.2  # of a leader's shortest link: how far its followers may be from it
@@ -33,21 +33,6 @@ def find_links(pyramid: Pyramid, frames: np.ndarray, first: int) -> tuple[np.nda
     ends, leaders = np.full((len(frames), LINKS), -1), np.arange(len(frames))
     _find_links(pyramid, frames, first, ends, leaders)
     return ends, leaders
-
-
-@inlined
-def dot(table: np.ndarray, j: int, x: float, y: float, z: float) -> float:
-    return table[0, j] * x + table[1, j] * y + table[2, j] * z
-
-
-@inlined
-def nearest_column(table: np.ndarray, count: int, x: float, y: float, z: float) -> Any:
-    """Of the first `count` of up to 256 columns. Each one's number rides in the low bits of its distance."""
-    least = np.int32(0x7FFFFFFF)
-    for j in range(count):
-        dx, dy, dz = table[0, j] - f32(x), table[1, j] - f32(y), table[2, j] - f32(z)
-        least = min(least, np.int32(f32(dx * dx + dy * dy + dz * dz).view(np.int32) & ~255 | j))
-    return least & 255
 
 
 @inlined
@@ -75,29 +60,6 @@ def _is_in_line(pyramid: Pyramid, i: int, frame: np.ndarray) -> bool:
         elif (x * ux + y * uy) ** 2 < STRAIGHT**2 * (x * x + y * y) * (ux * ux + uy * uy):
             return False
     return True
-
-
-@inlined
-def _squared_up(pyramid: Pyramid, i: int, c: int, seen: np.ndarray, rows: np.ndarray, far: np.ndarray) -> Any:
-    """Slides the end in column `c` along its line to the point opposite the start, or links would fan in on a few."""
-    x, y, z, square = seen[0, c], seen[1, c], seen[2, c], seen[3, c]
-    tx, ty, tz = seen[0, 15], seen[1, 15], seen[2, 15]
-    for _ in range(3):  # the main axis of the points nearer than the end, by power iteration
-        ax = ay = az = f32(0)
-        for j in range(SEEN):
-            weight = dot(seen, j, tx, ty, tz) * f32(seen[3, j] < f32(0.5) * square)
-            ax, ay, az = ax + weight * seen[0, j], ay + weight * seen[1, j], az + weight * seen[2, j]
-        scale = f32(1) / (np.sqrt(ax * ax + ay * ay + az * az) + f32(1e-20))
-        tx, ty, tz = ax * scale, ay * scale, az * scale
-    along, end = x * tx + y * ty + z * tz, np.int64(rows[c])
-    if along * along < 0.36 * square:
-        for _ in range(3):
-            gather(pyramid, end, i, pyramid.spacing[i], rows[SEEN:], far, 0)
-            nearest = nearest_column(far, SEEN, x - along * tx, y - along * ty, z - along * tz)
-            end = np.int64(rows[SEEN + nearest])
-            if nearest < 12 or nearest in (30, 31):
-                break
-    return end
 
 
 @inlined
@@ -157,6 +119,14 @@ def _close_blocked(seen: np.ndarray) -> None:
         )
 
 
+@inlined
+def _shortest_open(seen: np.ndarray) -> Any:
+    least = np.int32(0x7FFFFFFF)
+    for j in range(SEEN):
+        least = min(least, np.int32(f32(seen[4, j]).view(np.int32) & ~255 | j))
+    return least & 255
+
+
 @kernel(fastmath=FAST_MATH)
 def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarray, leaders: np.ndarray) -> None:
     seen, far = np.empty((5, SEEN), f32), np.empty((3, SEEN), f32)  # rows 3 and 4: squared length, and the same if open
@@ -177,16 +147,17 @@ def _find_links(pyramid: Pyramid, frames: np.ndarray, first: int, ends: np.ndarr
             seen[4, j] = seen[3, j] if seen[3, j] > shortest * shortest else np.inf
         _close_blocked(seen)
         for slot in range(LINKS):
-            least = np.int32(0x7FFFFFFF)
-            for j in range(SEEN):
-                least = min(least, np.int32(f32(seen[4, j]).view(np.int32) & ~255 | j))
-            c = least & 255
-            if seen[4, c] == np.inf:
-                break
-            end = _squared_up(pyramid, i, c, seen, rows, far)
-            ends[n, slot] = end if end != i else rows[c]
-            x, y, z, square = seen[0, c], seen[1, c], seen[2, c], seen[3, c]
+            end = opposite_end(pyramid, i, ends[n, 0], seen, rows, far) if slot == 1 else -1
+            if end >= 0:
+                x, y, z = way_to(pyramid, i, end)
+            else:
+                c = _shortest_open(seen)
+                if seen[4, c] == np.inf:
+                    break
+                end = squared_up(pyramid, i, c, seen, rows, far)
+                end = end if end != i else rows[c]
+                x, y, z, seen[4, c] = seen[0, c], seen[1, c], seen[2, c], np.inf
+            ends[n, slot], square = end, x * x + y * y + z * z
             for j in range(SEEN):
                 is_alike = dot(seen, j, x, y, z) > f32(APART) * np.sqrt(square * seen[3, j])
                 seen[4, j] = f32(np.inf) if is_alike and seen[3, j] < 9 * square else seen[4, j]
-            seen[4, c] = np.inf

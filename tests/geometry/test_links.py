@@ -27,6 +27,19 @@ def test_links_go_square_to_both_next_lines_and_most_follow_a_leader(lines):
     assert np.mean(leaders[inner] == inner) < 0.5 and (leaders[leaders] == leaders).all()
 
 
+def test_rings_with_ever_wider_gaps_are_linked_outwards_too():
+    radii = 1.8 / np.tan(np.radians(np.linspace(30, 5, 20)))  # of a LiDAR on flat ground
+    radius, turn = (part.ravel() for part in np.meshgrid(radii, np.linspace(0, 2 * np.pi, 2000, endpoint=False)))
+    points = np.c_[radius * np.cos(turn), radius * np.sin(turn), 0 * turn]
+    points += np.random.default_rng(0).normal(0, 0.003, points.shape)
+    view = View.of(Surface.of(torch.from_numpy(points))[0], None)
+    points, ends = view.pyramid.points, view.link_ends(slice(0, len(points)))[0]
+    ring = np.abs(np.linalg.norm(points, axis=1)[:, None] - radii).argmin(1)
+    is_square = np.linalg.norm(points[ends] - points[:, None], axis=2) < 1.1 * np.diff(radii, append=0)[ring, None]
+    is_outward = (ends >= 0) & (ring[ends] == ring[:, None] + 1) & is_square
+    assert is_outward.any(1)[ring < 19].mean() > 0.99
+
+
 def test_a_follower_s_surface_has_none_of_its_own_ends_noise(lines):
     view, table, leaders = lines
     points = view.pyramid.points

@@ -9,10 +9,11 @@ import numpy as np
 from numpy import float32 as f32
 
 from pcup.geometry.jit import FAST_MATH, inlined, kernel
-from pcup.geometry.links import LINKS, dot, nearest_column
+from pcup.geometry.links import LINKS
 from pcup.geometry.pyramid import COARSE, GROUP, LEVELS, SEEN, Pyramid, gather
 from pcup.geometry.simd import WIDTH, add, filled, load, minimum, multiply, store, subtract, tagged
 from pcup.geometry.surface import NEIGHBOURS
+from pcup.geometry.walks import dot, nearest_column
 
 _ENDS = (0, 1)
 LINK_PROBES = np.array(  # the link runs from the origin to x = 1, and the line through its start runs along y
