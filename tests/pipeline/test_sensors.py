@@ -29,10 +29,7 @@ def test_holes_stay_open_and_borders_stay_put(pattern):
 
 @pytest.mark.parametrize("options", [{}, {"denoise": True}, {"model": "pugcn-fast"}])
 @pytest.mark.parametrize("row", [(0, 1), (0, 2), (0.5, 0.75**0.5), (0.3, 1)])
-def test_new_points_stay_on_a_raster(row, options, request):
-    if row == (0, 2) and "model" in options:
-        request.applymarker(pytest.mark.xfail(reason="past the last of such wide rows, pugcn-fast is 0.08 off"))
-
+def test_new_points_stay_on_a_raster(row, options):
     xy = np.mgrid[:40, :40].reshape(2, -1).T @ np.array([(1.0, 0), row])
     dense = pcup.upsample(np.c_[xy, hills(xy, 2)], **options)
     assert np.abs(dense[:, 2] - hills(dense, 2)).max() < 0.06
