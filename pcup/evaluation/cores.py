@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from pcup.runtime.threads import checked_threads
+from pcup.errors import PcupError
 
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
@@ -16,7 +16,9 @@ def cores() -> int:
 
 @contextmanager
 def on_cores(count: int | None) -> Iterator[None]:
-    token = _limit.set(checked_threads(count) or _limit.get())
+    if count is not None and count < 1:
+        raise PcupError(f"the number of threads must be at least 1, not {count}")
+    token = _limit.set(count or _limit.get())
     try:
         yield
     finally:

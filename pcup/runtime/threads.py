@@ -146,12 +146,6 @@ def team_size() -> int:
     return team.size if (team := _team.get()) else 1
 
 
-def checked_threads(count: int | None) -> int | None:
-    if count is not None and count < 1:
-        raise PcupError(f"the number of threads must be at least 1, not {count}")
-    return count
-
-
 def default_threads() -> int:
     import torch
 
@@ -161,7 +155,9 @@ def default_threads() -> int:
 
 @contextmanager
 def _new_team(count: int | None) -> Iterator[_Team]:
-    team = _Team(checked_threads(count) or default_threads())
+    if count is not None and count < 1:
+        raise PcupError(f"the number of threads must be at least 1, not {count}")
+    team = _Team(count or default_threads())
     try:
         for _ in range(team.size - 1):
             _pool().submit(team.work_until, lambda: False)
