@@ -5,10 +5,21 @@ import torch
 from torch import Tensor
 
 from pcup.geometry.jit import FAST_MATH, kernel
-from pcup.geometry.surface import Surface
+from pcup.geometry.surface import Surface, take
 
 LOOKED_AT = 8
 OPPOSITE = -0.5  # cosine of the least angle between the two chords of a line
+IN_LINE, ALIGNED = 4, 0.95  # so many nearest lie on a point's line, to within this cosine
+
+
+def are_on_lines(surface: Surface, rows: Tensor) -> Tensor:
+    """Whether two points beside each have their nearest in line. So a line's ends count, and chance seldom does."""
+    beside = take(surface.neighbours, rows)[:, :IN_LINE]
+    ways = (
+        take(surface.points, take(surface.neighbours, beside)[..., :IN_LINE]) - take(surface.points, beside)[:, :, None]
+    )
+    ways = torch.nn.functional.normalize(ways, dim=-1, eps=1e-300)
+    return ((ways * ways[:, :, -1:]).sum(-1).abs() > ALIGNED).all(-1).sum(1) >= 2
 
 
 def chord_ends(surface: Surface, rows: Tensor) -> Tensor:

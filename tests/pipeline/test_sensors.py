@@ -52,7 +52,7 @@ def test_new_points_fill_the_ground_between_rings(options):
     assert 4.95 < np.hypot(*dense[:, :2].T).min() < np.hypot(*dense[:, :2].T).max() < radii[-1] + 0.05
 
 
-@pytest.mark.parametrize("wires", [1, 3, 5])
+@pytest.mark.parametrize("wires", [1, 2, 3, 5])
 def test_power_lines_stay_lines(wires):
     def sag(x):
         return 12 + (x - 30) ** 2 / 300

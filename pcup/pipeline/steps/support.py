@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pcup.geometry.areas import point_areas
+from pcup.geometry.lines import are_on_lines
 from pcup.geometry.surface import Surface, take
 from pcup.models.judge.network import POINT_ANSWERS
 from pcup.pipeline.options import Options
@@ -14,6 +15,7 @@ from pcup.pipeline.steps.judgement import Judgement
 PITCH = 0.66  # distance between the rows of a square grid, in its spacings
 BESIDE = 4  # nearest points that have a say in whether a point is on a sheet
 LEAST_SHEET = 0.3  # of a point's surroundings that must be surface for the network to be of use
+LEAST_SHEET_ON_LINE = 0.9  # the same for a line of points across whose gaps the judge finds no surface
 LINKED = 1.0  # spacings of sure links, from which the network's children are too near to be of use
 FULL_BELIEF = 0.975  # from which a point gets a full share of the new points
 CLAIM_POWER = 4  # how steeply the share falls below that
@@ -49,6 +51,8 @@ def find_support(surface: Surface, judgement: Judgement | None, owned: Tensor, o
     linked = torch.zeros_like(sheet).index_add_(0, links.starts, covered * least_sure) / reach
     is_linked = reach > LINKED * surface.spacing
     is_sheet = (around > LEAST_SHEET) & ~is_linked
+    unsure = (is_sheet & (around < LEAST_SHEET_ON_LINE) & (reach == 0)).nonzero()[:, 0]
+    is_sheet[unsure] = ~are_on_lines(surface, unsure)
     step = (take(surface.points, surface.neighbours[:, 1]) - surface.points).norm(dim=1)
     area = torch.maximum(torch.where(is_sheet, sheet, step.square()), step * reach)
     return Support(

@@ -41,7 +41,7 @@ def random_scans(random: np.random.Generator, pick_mesh: Callable[[], Mesh]) -> 
     yield from (random_laser_scan(scene, random) for _ in range(3))
     if random.random() < 0.4:
         yield _in_part(sensors.depth_frame(scene, random), random)
-    yield from (ground_with_bars(random) for _ in range(3))
+    yield from (ground_with_bars(random) for _ in range(6))
     yield from (sampled_object(random, pick_mesh()) for _ in range(4))
     yield from_photographs(random, pick_mesh())
     yield from (sampled_object(random, slats(random)) for _ in range(2))

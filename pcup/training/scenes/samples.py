@@ -103,8 +103,11 @@ def ground_with_bars(random: np.random.Generator) -> Scan:
     )
     noise = [np.full(on_ground.sum(), random.choice([0, log_uniform(random, 0.005, 0.15)]))]
 
-    for _ in range(random.integers(not is_solid.any(), 5)):
-        step, scatter = log_uniform(random, 0.05, 1), random.choice([0, 0, 0.1, 0.3]) * random.random()
+    for _ in range(random.integers(1, 5)):
+        step, scatter = (
+            log_uniform(random, float(random.choice([0.05, 0.25])), 1),
+            random.choice([0, 0.1, 0.1, 0.3]) * random.random(),
+        )
         is_aligned, phase = random.random() < 0.5, random.random()
         for path in _bundle(random, step, lifted(random.uniform(-15, 15, (1, 2)))[0]):
             length, jitter = np.linalg.norm(path[-1] - path[0]), random.choice([0, 0, 0.3])
@@ -126,7 +129,7 @@ def ground_with_bars(random: np.random.Generator) -> Scan:
 
 def _bundle(random: np.random.Generator, step: float, foot: np.ndarray) -> Iterator[np.ndarray]:
     """The [SEGMENTS + 1, 3] paths of some wires, rails, fence bars, balusters or poles."""
-    kind = str(random.choice(["wires", "wires", "rails", "fence", "balusters", "poles", "mesh"]))
+    kind = str(random.choice(["wires", "wires", "wires", "rails", "fence", "balusters", "poles", "mesh"]))
     gap, length, count = (
         step * log_uniform(random, 3, 16),
         step * log_uniform(random, 50, 250),
@@ -142,7 +145,8 @@ def _bundle(random: np.random.Generator, step: float, foot: np.ndarray) -> Itera
         ways += [([-gap, 0, level * height], [(columns + 1) * gap, 0, 0]) for level in levels]
     else:
         lift = {"rails": 0.2, "fence": gap, "wires": log_uniform(random, 3, 25)}[kind]
-        offset = np.array([0, 0, gap] if kind == "fence" else [0, gap, 0])
+        is_stacked = kind == "fence" or (kind == "wires" and random.random() < 0.3)
+        offset = np.array([0, 0, gap] if is_stacked else [0, gap, 0])
         ways += [(number * offset + [-length / 2, 0, lift], [length, 0, 0]) for number in range(count)]
     along, turn = np.linspace(0, 1, SEGMENTS + 1)[:, None], yaw(random.uniform(0, 7))
     sag = random.uniform(0, 0.3) * length * (kind == "wires") * (along - 0.5) ** 2 * [0, 0, 1]
