@@ -63,6 +63,32 @@ def sheet_figures(pattern, seeds=range(8), width=5, **options):
     return {"hole's radius kept": min(kept), "border growth": max(growth)}
 
 
+def power_lines(seed):
+    """Two to seven sagging wires over ground, side by side or stacked: the points, the true wires, and their step."""
+    random = np.random.default_rng(seed)
+    count, step = random.integers(2, 8), random.uniform(0.25, 0.8)
+    gap, lift, sag = step * random.uniform(3.5, 9), random.uniform(6, 15), random.uniform(0, 0.004)
+    is_stacked = random.random() < 0.25
+    ground = 0.9 * np.mgrid[:70, :40].reshape(2, -1).T - [31, 18]
+    ground = np.c_[ground + random.uniform(-0.3, 0.3, ground.shape), np.zeros(len(ground))]
+
+    def wire(x, number):
+        offset = [0, 0, number * gap] if is_stacked else [0, (number - count / 2) * gap, 0]
+        return np.c_[x, 0 * x, lift + sag * x**2] + offset
+
+    places = np.arange(-30, 30, step)
+    wires = np.concatenate([wire(places + random.random() * step * (seed % 2), n) for n in range(count)])
+    wires += random.normal(0, random.choice([0, 0.01, 0.03]), wires.shape)
+    return np.r_[ground, wires], np.concatenate([wire(np.arange(-31, 31, 0.02), n) for n in range(count)]), step
+
+
+def share_off_wires(seed, **options):
+    """Of the new points above the ground, those over half a step from every wire."""
+    xyz, truth, step = power_lines(seed)
+    new = pcup.upsample(xyz, **options)[len(xyz) :]
+    return np.mean(KDTree(truth).query(new[new[:, 2] > 1])[0] > step / 2)
+
+
 def print_table(title, rows):
     columns = list(next(iter(rows.values())))
     print(f"\n| {title} | {' | '.join(columns)} |\n|{' --- |' * (len(columns) + 1)}")
@@ -76,3 +102,10 @@ if __name__ == "__main__":
     for width in 5, 8:
         sheets = {pattern: sheet_figures(pattern, width=width, **options) for pattern in ("grid", "jittered", "random")}
         print_table(f"Sampling, hole of {width}", sheets)
+    shares = np.array([share_off_wires(seed, **options) for seed in range(100, 200)])
+    bundles = {
+        "no point off": np.mean(shares == 0),
+        "under 1%": np.mean(shares < 0.01),
+        "over 10%": np.mean(shares > 0.1),
+    }
+    print_table("Share of the scenes", {"power lines": bundles})

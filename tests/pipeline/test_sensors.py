@@ -52,6 +52,10 @@ def test_new_points_fill_the_ground_between_rings(options):
     assert 4.95 < np.hypot(*dense[:, :2].T).min() < np.hypot(*dense[:, :2].T).max() < radii[-1] + 0.05
 
 
+def test_hardly_a_point_strays_from_bundles_of_wires():
+    assert np.mean([sensors.share_off_wires(seed) for seed in range(20)]) < 0.0005
+
+
 @pytest.mark.parametrize("wires", [1, 2, 3, 5])
 def test_power_lines_stay_lines(wires):
     def sag(x):
