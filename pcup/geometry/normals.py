@@ -15,7 +15,7 @@ from pcup.runtime.threads import parallel_map, spans
 PLANE_POINTS = 20
 THINNING = 6  # from one scale to the next
 COARSER_SCALES = 3  # the widest plane rests on about 4,000 points
-FLATTER = 0.5  # than the narrower ones. Thinning alone takes a little off an edge's roughness
+FLATTER = 0.2  # than the narrower ones. Thinning flattens noise far more than that, and an edge less
 LINKS = 10  # neighbours that a point passes its orientation to
 LEVELS = 256  # of confidence in a link
 CLOSED = 0.25  # length of a piece's mean normal below which it counts as a solid
