@@ -16,6 +16,7 @@ PLANE_POINTS = 20
 THINNING = 6  # from one scale to the next
 COARSER_SCALES = 3  # the widest plane rests on about 4,000 points
 FLATTER = 0.2  # than the narrower ones. Thinning flattens noise far more than that, and an edge less
+ASKEW, MOST_ASKEW = 0.5, 0.05  # a cosine between narrow and wide planes, and the share that may be below it
 LINKS = 10  # neighbours that a point passes its orientation to
 LEVELS = 256  # of confidence in a link
 CLOSED = 0.25  # length of a piece's mean normal below which it counts as a solid
@@ -26,6 +27,7 @@ class _Planes(NamedTuple):
     roughness: torch.Tensor  # [N] variance along the normal, over that along the plane's shorter axis
     is_noise: torch.Tensor  # [N] whether the known noise explains all of that
     neighbours: torch.Tensor  # [N, LINKS + 1] int32
+    narrow: torch.Tensor  # [N, 3] the normals of the nearest points alone
 
 
 def oriented_normals(xyz: np.ndarray, sensor: np.ndarray | None = None, noise: np.ndarray | None = None) -> np.ndarray:
@@ -35,9 +37,13 @@ def oriented_normals(xyz: np.ndarray, sensor: np.ndarray | None = None, noise: n
     tree = Tree(points[first])
     ordered = take(tree.points, tree.order)
     deviations = torch.from_numpy(np.zeros(len(xyz)) if noise is None else noise)[first]
-    normals, *_, index = _fit_planes(tree, deviations, COARSER_SCALES)
+    normals, *_, index, narrow = _fit_planes(tree, deviations, COARSER_SCALES)
     if sensor is None:
-        pieces = torch.from_numpy(_propagate(ordered.numpy(), normals.numpy(), index.numpy()))
+        # Narrow planes turn around a thin wall's rim, so they pass the orientation on, unless noise drowns them.
+        is_drowned = ((narrow * normals).sum(1).abs() < ASKEW).float().mean() > MOST_ASKEW
+        guide = normals if is_drowned else narrow
+        pieces = torch.from_numpy(_propagate(ordered.numpy(), guide.numpy(), index.numpy()))
+        normals *= torch.where((guide * normals).sum(1, keepdim=True) < 0, -1, 1)
         normals *= take(_piece_signs(ordered, normals, pieces), pieces)[:, None]
     else:
         normals *= torch.where(((torch.from_numpy(sensor) - ordered) * normals).sum(1, keepdim=True) < 0, -1, 1)
@@ -66,8 +72,9 @@ def _fit_planes(tree: Tree, noise: torch.Tensor, coarser_scales: int) -> _Planes
         _fit(points.numpy(), nearest.numpy(), squares.numpy(), centres.numpy(), normals.numpy(), spreads.numpy())
         return centres, normals, spreads[:, 0].float(), spreads[:, 1] < noise[rows], nearest[:, : LINKS + 1].clone()
 
-    centres, *found = map(torch.cat, zip(*parallel_map(fit, spans(len(points), 8192)), strict=True))
-    planes = _Planes(*found)
+    parts = parallel_map(fit, spans(len(points), 8192))
+    centres, normals, roughness, is_noise, neighbours = map(torch.cat, zip(*parts, strict=True))
+    planes = _Planes(normals, roughness, is_noise, neighbours, normals.clone())
     if not coarser_scales or len(points) < THINNING * 4 * PLANE_POINTS:
         return planes
     coarse_tree = Tree(centres[::THINNING].contiguous())

@@ -67,6 +67,14 @@ def test_normals_average_noise_out_and_keep_clean_edges():
     assert tilts(cube + random.normal(0, 0.02, cube.shape))[to_edge > 0.3].mean() < 3  # 20 neighbours give 10
 
 
+@pytest.mark.parametrize(("step", "noise"), [(2, 0), (1e-9, 0.3), (1e-9, 3)])
+def test_normals_of_a_terraced_or_noisy_slope_face_one_side(step, noise):
+    random = np.random.default_rng(0)
+    xy = random.uniform(0, 150, (22_500, 2))
+    heights = step * np.round(0.1 * xy[:, 0] / step) + random.normal(0, noise, len(xy))
+    assert abs(np.sign(oriented_normals(np.c_[xy, heights])[:, 2]).mean()) > 0.97
+
+
 def test_valid_rows():
     points, origin = sphere(100), np.zeros((1, 3))
     assert valid_rows(np.r_[points, origin]).all()
