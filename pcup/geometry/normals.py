@@ -16,6 +16,8 @@ PLANE_POINTS = 20
 THINNING = 6  # from one scale to the next
 COARSER_SCALES = 3  # the widest plane rests on about 4,000 points
 FLATTER = 0.2  # than the narrower ones. Thinning flattens noise far more than that, and an edge less
+TILT = 0.3  # scales how far noise tilts a narrow plane, by its roughness. A thin wall's rim turns further
+FAR_FLATTER = 0.03  # from which the wider plane is taken all the same
 ASKEW, MOST_ASKEW = 0.5, 0.05  # a cosine between narrow and wide planes, and the share that may be below it
 LINKS = 10  # neighbours that a point passes its orientation to
 LEVELS = 256  # of confidence in a link
@@ -82,10 +84,13 @@ def _fit_planes(tree: Tree, noise: torch.Tensor, coarser_scales: int) -> _Planes
     # The mean around each coarse point, since a few noisy or quantised points may be flat by chance.
     usual = take(take(planes.roughness[::THINNING], coarse_tree.order), coarse.neighbours).mean(1)
     is_flatter = (coarse.roughness < FLATTER * usual) | coarse.is_noise
+    is_plane = (coarse.roughness < FAR_FLATTER * usual) | coarse.is_noise
 
     def widen(rows: slice) -> None:
         above = coarse_tree.nearest_in_order(points[rows], 1)[0][:, 0]
-        wide = take(is_flatter, above)
+        rough, cosines = take(usual, above), (planes.normals[rows] * take(coarse.normals, above)).sum(1)
+        is_rim = (1 - cosines.square()) * (1 - rough).square() > TILT * rough
+        wide = take(is_flatter, above) & (take(is_plane, above) | ~is_rim)
         planes.normals[rows][wide] = take(coarse.normals, above[wide])
         planes.roughness[rows][wide] = take(coarse.roughness, above[wide])
 
