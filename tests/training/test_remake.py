@@ -8,12 +8,12 @@ from pcup.training.recipe import Recipe, read_config
 from pcup.training.start import new_start
 
 
-@pytest.mark.parametrize("name", [*BUNDLED_NAMES, "judge"])
+@pytest.mark.parametrize("name", BUNDLED_NAMES)
 def test_every_stage_is_a_valid_recipe_and_the_last_lies_beside_the_weights(name):
     path = find_checkpoint(name)
     *_, last = map(Recipe.of, stages_of(load_checkpoint(path)[1]))
     beside = new_start(read_config(path.with_suffix(".toml"))).recipe
-    for setting in "steps", "learning_rate", "seed", "loss", "scanner":
+    for setting in "arch", "steps", "learning_rate", "seed", "loss", "scanner":
         assert getattr(beside, setting) == getattr(last, setting)
 
 

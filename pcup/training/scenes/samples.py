@@ -104,10 +104,8 @@ def ground_with_bars(random: np.random.Generator) -> Scan:
     noise = [np.full(on_ground.sum(), random.choice([0, log_uniform(random, 0.005, 0.15)]))]
 
     for _ in range(random.integers(1, 5)):
-        step, scatter = (
-            log_uniform(random, float(random.choice([0.05, 0.25])), 1),
-            random.choice([0, 0.1, 0.1, 0.3]) * random.random(),
-        )
+        step = log_uniform(random, float(random.choice([0.05, 0.25])), 1)
+        scatter = random.choice([0, 0.1, 0.1, 0.3]) * random.random()
         is_aligned, phase = random.random() < 0.5, random.random()
         for path in _bundle(random, step, lifted(random.uniform(-15, 15, (1, 2)))[0]):
             length, jitter = np.linalg.norm(path[-1] - path[0]), random.choice([0, 0, 0.3])
